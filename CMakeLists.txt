@@ -1,0 +1,99 @@
+cmake_minimum_required(VERSION 3.26)
+project(onnxsmith VERSION 0.1.0 LANGUAGES CXX)
+
+option(ONNXSMITH_PYTHON "Build the Python extension" ON)
+option(ONNXSMITH_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+                                  CCACHE_NOHASHDIR=1 "${CCACHE}")
+endif()
+
+if(ONNXSMITH_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+endif()
+find_package(Threads REQUIRED)
+include(cmake/Dependencies.cmake)
+include(cmake/Onnx.cmake)
+
+# Compiles the sources of one folder with the project's options.
+function(onnxsmith_sources target folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  target_sources(${target} PRIVATE ${sources})
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                                           -fno-semantic-interposition -fvisibility-inlines-hidden)
+  target_link_libraries(${target} PRIVATE deps::fmt)
+endfunction()
+
+add_library(onnxsmith SHARED)
+target_link_libraries(onnxsmith PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# A layer sees only the third-party libraries that are named here.
+function(onnxsmith_layer name)
+  add_library(onnxsmith_${name} OBJECT)
+  onnxsmith_sources(onnxsmith_${name} src/${name})
+  target_link_libraries(onnxsmith_${name} PRIVATE ${ARGN})
+  target_link_libraries(onnxsmith PRIVATE onnxsmith_${name})
+endfunction()
+
+onnxsmith_layer(base deps::indicators)
+onnxsmith_layer(sym)
+onnxsmith_layer(tensor deps::highway)
+onnxsmith_layer(ir)
+onnxsmith_layer(io onnx deps::miniz)
+onnxsmith_layer(ops onnx)
+onnxsmith_layer(run deps::onnxruntime)
+onnxsmith_layer(emit)
+onnxsmith_layer(rewrite)
+onnxsmith_layer(opt)
+onnxsmith_layer(aten deps::json)
+onnxsmith_layer(verify)
+onnxsmith_layer(api deps::json)
+set_property(SOURCE src/base/version.cpp PROPERTY COMPILE_DEFINITIONS
+                                                  ONNXSMITH_VERSION="${PROJECT_VERSION}")
+# Loops over weights are unusably slow without optimization, even in a debug build.
+target_compile_options(onnxsmith_tensor PRIVATE -O2)
+
+add_executable(onnxsmith_command)
+onnxsmith_sources(onnxsmith_command src/cli)
+target_link_libraries(onnxsmith_command PRIVATE onnxsmith deps::cli11 deps::json)
+set_target_properties(onnxsmith_command PROPERTIES OUTPUT_NAME onnxsmith
+                                                   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+
+if(ONNXSMITH_PYTHON)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS)
+  onnxsmith_sources(_native src/bindings)
+  target_link_libraries(_native PRIVATE onnxsmith)
+endif()
+
+if(ONNXSMITH_TESTS)
+  enable_testing()
+  add_executable(onnxsmith_tests)
+  onnxsmith_sources(onnxsmith_tests tests/cpp)
+  target_include_directories(onnxsmith_tests PRIVATE tests/cpp)
+  target_compile_options(onnxsmith_tests PRIVATE -O0)
+  set_property(SOURCE tests/cpp/main.cpp PROPERTY COMPILE_DEFINITIONS
+                                                  ONNXSMITH_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(onnxsmith_tests PRIVATE onnxsmith deps::doctest)
+  add_test(NAME onnxsmith_tests COMMAND onnxsmith_tests)
+endif()
+
+include(cmake/Install.cmake)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace onnxsmith::api {
+
+/// What every operation reports. The members are also the keys of `--json` and the attributes of
+/// Python's result.
+struct Result {
+  std::string path;
+  /// Absent if no comparison ran; `warnings` then says why, unless none was asked for.
+  std::optional<bool> verified;
+  /// The largest difference, as a share of the largest magnitude in the same output.
+  std::optional<double> max_error;
+  int64_t nodes = 0;
+  double seconds = 0;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace onnxsmith::api

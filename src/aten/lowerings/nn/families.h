@@ -1,0 +1,9 @@
+#pragma once
+
+#include "aten/registry.h"
+
+namespace onnxsmith::aten {
+
+void register_nn(Registry& registry);
+
+}  // namespace onnxsmith::aten

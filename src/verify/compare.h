@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "tensor/tensor.h"
+
+namespace onnxsmith::verify {
+
+/// An element passes if |actual - expected| <= atol + rtol * scale, where scale is the largest
+/// finite magnitude in the expected tensor. What is absent follows the data type. Integers, bools
+/// and strings must be equal, and NaN and infinity must be in the same places.
+struct Tolerance {
+  std::optional<double> rtol, atol;
+};
+
+struct Comparison {
+  bool matches = true;
+  /// The largest difference as a share of the scale; infinite if shapes, types or NaN differ.
+  double max_error = 0;
+  /// How many finite elements were compared. A match of none shows nothing.
+  int64_t compared = 0;
+  /// Set unless it matches: the output's name, and how and where it differs.
+  std::string difference;
+};
+
+Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance);
+/// By position. `difference` tells of the first that differs.
+Comparison compare(std::span<const NamedTensor> expected, std::span<const NamedTensor> actual,
+                   const Tolerance& tolerance);
+
+}  // namespace onnxsmith::verify
