@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -70,6 +71,7 @@ class Builder {
   ir::Node* insert(Op op, const Values& inputs, Attributes attributes, size_t outputs);
   Value* compute(const Expr& expr);
   Value* compute(const sym::Factor& factor);
+  std::optional<ir::SymbolSource> find_source(const Expr& expr) const;
   Value* read(const ir::SymbolSource& source);
 
   struct Offer {
@@ -81,5 +83,9 @@ class Builder {
   std::shared_ptr<const ir::Origin> origin_;
   std::vector<Offer> offers_;
 };
+
+/// The tensor of a constant that is small enough to fold at once, else null. Larger ones are left
+/// to the folding rule, which weighs what they would add to the file.
+const Tensor* small_constant(const Value* value);
 
 }  // namespace onnxsmith::emit

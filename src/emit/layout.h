@@ -1,5 +1,5 @@
 // Operations that move elements. Axes may be negative. One that changes nothing gives its input,
-// and one of a constant gives a recipe.
+// and one of a small constant gives a constant.
 #pragma once
 
 #include <cstdint>

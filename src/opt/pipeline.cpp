@@ -1,0 +1,86 @@
+#include "opt/pipeline.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "emit/legalize.h"
+#include "opt/algebra/rules.h"
+#include "opt/layout/rules.h"
+#include "opt/structure/rules.h"
+
+namespace onnxsmith::opt {
+namespace {
+
+void drop_unused_initializers(ir::Graph& main) {
+  const auto drop = [](ir::Graph& graph) {
+    std::erase_if(graph.initializers, [](const ir::Value* value) {
+      return value->constant() != nullptr || (value->unused() && !value->default_value);
+    });
+  };
+  drop(main);
+  for (const ir::Node* node : ir::all_nodes(main)) {
+    for (ir::Graph* subgraph : node->subgraphs()) drop(*subgraph);
+  }
+}
+
+void drop_uncalled_functions(ir::Model& model) {
+  if (model.functions.empty()) return;
+  std::unordered_set<const ir::Graph*> called;
+  for (std::vector<const ir::Graph*> pending = {&model.graph()}; !pending.empty();) {
+    const ir::Graph* graph = pending.back();
+    pending.pop_back();
+    for (const ir::Node* node : ir::all_nodes(*graph)) {
+      const ir::Function* function = ir::find_function(*node);
+      if (function != nullptr && called.insert(function->body).second) {
+        pending.push_back(function->body);
+      }
+    }
+  }
+  std::erase_if(model.functions,
+                [&](const ir::Function& function) { return !called.contains(function.body); });
+}
+
+}  // namespace
+
+const std::vector<rewrite::Rule>& all_rules() {
+  static const auto rules = [] {
+    std::vector<rewrite::Rule> all;
+    add_structure_rules(all);
+    add_layout_rules(all);
+    add_algebra_rules(all);
+    return all;
+  }();
+  return rules;
+}
+
+std::vector<rewrite::Rule> rules_without(std::span<const std::string> skipped) {
+  std::vector<std::string> names;
+  for (const rewrite::Rule& rule : all_rules()) names.emplace_back(rule.name);
+  for (const std::string& name : skipped) {
+    if (std::ranges::find(names, name) == names.end()) {
+      fail("there is no rule {}.{} `onnxsmith optimize --list-rules` lists them", quote(name),
+           suggest(name, names));
+    }
+  }
+  std::vector<rewrite::Rule> rules = all_rules();
+  std::erase_if(rules, [&](const rewrite::Rule& rule) {
+    return std::ranges::find(skipped, rule.name) != skipped.end();
+  });
+  return rules;
+}
+
+void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::Journal& journal) {
+  if (rules.empty()) {
+    emit::legalize(model);
+    return;
+  }
+  rewrite::run(model, rules, journal);
+  const size_t nodes_before = model.node_count();
+  emit::legalize(model);
+  if (model.node_count() != nodes_before) rewrite::run(model, rules, journal);
+  drop_unused_initializers(model.graph());
+  drop_uncalled_functions(model);
+}
+
+}  // namespace onnxsmith::opt
