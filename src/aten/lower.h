@@ -21,13 +21,15 @@ struct Lowered {
   /// Inferred, with composite nodes and dead ones still in it.
   std::unique_ptr<ir::Model> model;
   /// `Input::name` of each buffer or input that the program changes. The model's last outputs,
-  /// named
-  /// "<name>_updated", are their new values, in this order.
+  /// named "<name>_updated", are their new values, in this order.
   std::vector<std::string> updated;
   /// Each tensor that an instruction gives, in order, for finding where a mismatch starts.
   std::vector<Probe> probes;
   std::vector<std::string> warnings;
 };
+
+/// The targets that the program needs and that have no lowering, each once.
+std::vector<std::string> missing_operators(const Program& program);
 
 /// Throws `Unsupported` with all operators that are missing, or with the first call that has no
 /// exact form, and the user's source line of each.

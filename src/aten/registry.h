@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "aten/call.h"
 
@@ -22,9 +23,12 @@ class Registry {
 
   /// Null if there is none.
   Lowering find(std::string_view target) const;
+  /// Targets that were added more than once, which is a mistake. The first entry counts.
+  const std::vector<std::string>& repeated() const { return repeated_; }
 
  private:
   std::unordered_map<std::string, Lowering> lowerings_;
+  std::vector<std::string> repeated_;
 };
 
 /// All lowerings of `aten/lowerings/`.

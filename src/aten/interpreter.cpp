@@ -1,0 +1,184 @@
+#include "aten/interpreter.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "aten/promotion.h"
+#include "base/error.h"
+#include "base/progress.h"
+#include "emit/arithmetic.h"
+
+namespace onnxsmith::aten {
+namespace {
+
+constexpr std::string_view kGetItem = "operator.getitem";
+constexpr std::string_view kAutocast = "higher_order.wrap_with_autocast";
+/// These just call their block on the arguments that follow it.
+constexpr std::string_view kRegions =
+    "higher_order.wrap_with_set_grad_enabled higher_order.wrap_with_autocast higher_order.wrap "
+    "higher_order.tag_activation_checkpoint";
+
+/// An error that already names its instruction, so that enclosing ones add nothing.
+template <typename Base>
+class Located : public Base {
+ public:
+  Located(const Instruction& instruction, const std::exception& cause)
+      : Base(formatted("cannot export {}: {}", describe(instruction), cause.what())) {}
+};
+
+Variable make_list(Variables items, bool with_places) {
+  Variable list;
+  Datum::List data;
+  data.reserve(items.size());
+  for (Variable& item : items) {
+    if (with_places) {
+      const bool has_place = item.datum.tensor() != nullptr && !item.places.empty();
+      list.places.push_back(has_place ? item.places[0] : nullptr);
+    }
+    data.push_back(std::move(item.datum));
+  }
+  list.datum = std::move(data);
+  return list;
+}
+
+Variable item_of(const Variable& list, int64_t index) {
+  const auto* items = list.datum.get<Datum::List>();
+  const auto count = static_cast<int64_t>(items != nullptr ? items->size() : 0);
+  if (index < -count || index >= count) fail("a result of {} items has no item {}", count, index);
+  if (index < 0) index += count;
+  if (list.places.empty()) return {(*items)[index]};
+  return {(*items)[index], {list.places[index]}};
+}
+
+}  // namespace
+
+bool Interpreter::is_built_in(std::string_view target) {
+  return target == kGetItem || is_listed(target, kRegions);
+}
+
+Variables Interpreter::run(const Plan& plan, Variables parameters) {
+  const Block& block = *plan.block;
+  if (parameters.size() != block.parameters.size()) {
+    fail("a block of {} parameters gets {} arguments", block.parameters.size(), parameters.size());
+  }
+  scope_.reserve(parameters.size() + plan.steps.size());
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    scope_[block.parameters[i]] = std::move(parameters[i]);
+  }
+
+  for (const Step& step : plan.steps) {
+    check_interrupt();
+    const Instruction& instruction = *step.instruction;
+    if (instruction.origin) b_.set_origin(instruction.origin);
+    try {
+      bind(instruction, execute(step));
+    } catch (const Located<Unsupported>&) {
+      throw;
+    } catch (const Located<Error>&) {
+      throw;
+    } catch (const Unsupported& error) {
+      throw Located<Unsupported>(instruction, error);
+    } catch (const Error& error) {
+      throw Located<Error>(instruction, error);
+    } catch (const std::logic_error& error) {
+      throw Located<Error>(instruction, error);
+    }
+  }
+
+  Variables results;
+  for (const Argument& result : block.results) results.push_back(evaluate(result));
+  return results;
+}
+
+Datum Interpreter::read(const Variable& variable) { return variable.datum; }
+
+Variable Interpreter::execute(const Step& step) {
+  if (step.op.lowering != nullptr) return call_operator(step);
+  if (step.instruction->target == kGetItem) return get_item(step);
+  return run_region(step);
+}
+
+Variable Interpreter::call_operator(const Step& step) {
+  if (step.op.effect != Operator::Effect::None) unsupported("it changes a tensor in place");
+  std::vector<NamedDatum> arguments;
+  arguments.reserve(step.instruction->arguments.size());
+  for (const auto& [name, argument] : step.instruction->arguments) {
+    arguments.push_back({name, evaluate(argument).datum});
+  }
+  return {step.op.lowering(b_, Call(step.op.target, std::move(arguments)))};
+}
+
+Variable Interpreter::get_item(const Step& step) {
+  const auto& arguments = step.instruction->arguments;
+  if (arguments.size() != 2) fail("it takes a list and an index");
+  const auto* list = std::get_if<Ref>(&arguments[0].argument.value);
+  const auto* index = std::get_if<int64_t>(&arguments[1].argument.value);
+  if (list == nullptr || index == nullptr) unsupported("the index is only known at run time");
+  Variable item = item_of(lookup(*list), *index);
+  if (item.datum.is_none()) unsupported("result {} of its operator has no ONNX form", *index);
+  return item;
+}
+
+Variable Interpreter::run_region(const Step& step) {
+  if (step.blocks.size() != 1) fail("it takes one block");
+  Variables settings;
+  Variables parameters;
+  bool after_block = false;
+  for (const auto& [name, argument] : step.instruction->arguments) {
+    if (std::holds_alternative<std::shared_ptr<const Block>>(argument.value)) {
+      after_block = true;
+    } else if (!after_block) {
+      settings.push_back(evaluate(argument));
+    } else if (parameters.size() < step.blocks[0].block->parameters.size()) {
+      parameters.push_back(evaluate(argument));
+    }
+  }
+  if (step.instruction->target == kAutocast && settings.at(2).datum.number() != 0) {
+    unsupported("autocast is enabled here. Export the model in one precision");
+  }
+  Interpreter inner(b_, memory_);
+  return make_list(inner.run(step.blocks[0], std::move(parameters)), memory_ != nullptr);
+}
+
+Variable& Interpreter::lookup(const Ref& ref) {
+  const auto found = scope_.find(ref.name);
+  if (found == scope_.end()) fail("{} is used before it is defined", quote(ref.name));
+  return found->second;
+}
+
+Variable Interpreter::evaluate(const Argument& argument) {
+  const auto& value = argument.value;
+  if (const auto* ref = std::get_if<Ref>(&value)) return lookup(*ref);
+  if (const auto* integer = std::get_if<int64_t>(&value)) return {Expr(*integer)};
+  if (const auto* flag = std::get_if<bool>(&value)) return {Datum(*flag)};
+  if (const auto* real = std::get_if<double>(&value)) return {Datum(*real)};
+  if (const auto* text = std::get_if<std::string>(&value)) return {Datum(*text)};
+  if (const auto* dtype = std::get_if<DType>(&value)) return {Datum(*dtype)};
+  const auto* list = std::get_if<Arguments>(&value);
+  if (list == nullptr) return {};
+  Variables items;
+  items.reserve(list->size());
+  for (const Argument& item : *list) items.push_back(evaluate(item));
+  return make_list(std::move(items), memory_ != nullptr);
+}
+
+void Interpreter::bind(const Instruction& instruction, Variable result) {
+  if (!instruction.unpacks) {
+    if (!instruction.results.empty()) bind(instruction.results[0], std::move(result));
+    return;
+  }
+  for (size_t i = 0; i < instruction.results.size(); ++i) {
+    if (instruction.results[i].empty()) continue;
+    bind(instruction.results[i], item_of(result, static_cast<int64_t>(i)));
+  }
+}
+
+void Interpreter::bind(const std::string& name, Variable variable) {
+  if (const Value* tensor = variable.datum.tensor(); tensor != nullptr && probes_ != nullptr) {
+    probes_->push_back({.variable = name, .value = tensor->id(), .origin = b_.origin()});
+  }
+  scope_[name] = std::move(variable);
+}
+
+}  // namespace onnxsmith::aten

@@ -1,0 +1,164 @@
+#include "aten/lower.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "aten/interpreter.h"
+#include "aten/lowerings/numbers.h"
+#include "base/error.h"
+#include "base/version.h"
+#include "ops/schema.h"
+
+namespace onnxsmith::aten {
+namespace {
+
+struct Missing {
+  const Instruction* first = nullptr;
+  size_t calls = 0;
+};
+
+void find_missing(const Plan& plan, std::vector<Missing>& missing) {
+  for (const Step& step : plan.steps) {
+    const std::string& target = step.instruction->target;
+    if (step.op.lowering == nullptr && !Interpreter::is_built_in(target)) {
+      auto found = std::find_if(missing.begin(), missing.end(),
+                                [&](const Missing& seen) { return seen.first->target == target; });
+      if (found == missing.end()) found = missing.insert(found, {step.instruction});
+      ++found->calls;
+    }
+    for (const Plan& inner : step.blocks) find_missing(inner, missing);
+  }
+}
+
+void refuse_missing(const Plan& plan) {
+  std::vector<Missing> missing;
+  find_missing(plan, missing);
+  if (missing.empty()) return;
+  std::string lines;
+  for (const auto& [first, calls] : missing) {
+    lines += "  " + describe(*first);
+    lines += calls > 1 ? formatted(", and {} more\n", calls - 1) : "\n";
+  }
+  unsupported(
+      "{} no ONNX form:\n{}Write these lines with other operators, or export the result of "
+      "torch.export.export(...).run_decompositions(), which replaces many by simpler ones.",
+      missing.size() == 1 ? "1 operator has" : formatted("{} operators have", missing.size()),
+      lines);
+}
+
+/// Gives tied weights one constant.
+class Weights {
+ public:
+  explicit Weights(ir::Model& model) : model_(model) {}
+
+  Value* add(const Input& input) {
+    if (!input.data) fail("the weight {} has no data", quote(input.name));
+    const Tensor& data = *input.data;
+    const std::optional<Buffer> stored = data.stored();
+    const uint64_t key =
+        stored ? reinterpret_cast<uintptr_t>(stored->bytes.data()) : data.fingerprint();
+    for (auto [at, end] = known_.equal_range(key); at != end; ++at) {
+      if (*at->second->constant() == data) return at->second;
+    }
+    return known_.emplace(key, model_.new_constant(data, input.name))->second;
+  }
+
+ private:
+  ir::Model& model_;
+  std::unordered_multimap<uint64_t, Value*> known_;
+};
+
+Value* add_input(ir::Model& model, const Input& input) {
+  const bool is_integer = input.kind == Input::Kind::Integer;
+  Value* value =
+      model.graph().add_input(input.name, is_integer ? ir::Type::tensor(DType::Int64, Shape{})
+                                                     : ir::Type::tensor(input.dtype, input.shape));
+  if (is_integer) value->contents = Shape{input.shape.at(0)};
+  model.define_symbols(*value);
+  return value;
+}
+
+Variables make_parameters(const Program& program, ir::Model& model, Interpreter& interpreter) {
+  Weights weights(model);
+  Variables parameters;
+  parameters.reserve(program.inputs.size());
+  for (const Input& input : program.inputs) {
+    if (input.kind == Input::Kind::Literal) {
+      parameters.push_back(interpreter.evaluate(input.literal));
+    } else if (input.kind == Input::Kind::Integer) {
+      parameters.push_back({add_input(model, input)->contents->front()});
+    } else if (input.kind == Input::Kind::Tensor) {
+      parameters.push_back({add_input(model, input)});
+    } else {
+      parameters.push_back({weights.add(input)});
+    }
+  }
+  return parameters;
+}
+
+void add_own_outputs(Builder& b, const Program& program, const Datum::List& results) {
+  std::vector<size_t> own;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool is_text = results[i].get<std::string>() != nullptr;
+    if (!program.outputs[i].updates && !results[i].is_none() && !is_text) own.push_back(i);
+  }
+  for (size_t i = 0; i < own.size(); ++i) {
+    std::string name = program.outputs[own[i]].name;
+    if (name.empty()) name = own.size() == 1 ? "output" : formatted("output_{}", i);
+    b.graph().add_output(as_value(b, results[own[i]]), {.name = std::move(name)});
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> missing_operators(const Program& program) {
+  std::vector<Missing> missing;
+  find_missing(make_plan(program.main), missing);
+  std::vector<std::string> targets;
+  for (const Missing& entry : missing) targets.push_back(entry.first->target);
+  return targets;
+}
+
+Lowered lower(const Program& program, int opset) {
+  const std::vector<std::string>& names = program.main.parameters;
+  if (program.inputs.size() != names.size() ||
+      program.outputs.size() != program.main.results.size()) {
+    fail("the program's signature does not match its graph");
+  }
+  const Plan plan = make_plan(program.main);
+  refuse_missing(plan);
+
+  Lowered lowered = {.model = std::make_unique<ir::Model>(opset)};
+  ir::Model& model = *lowered.model;
+  model.ir_version = ops::lowest_ir_version(opset);
+  model.producer_name = "onnxsmith";
+  model.producer_version = version();
+  model.graph().name = "main";
+
+  Builder b(model.graph());
+  Interpreter interpreter(b, nullptr);
+  interpreter.collect_probes(lowered.probes);
+  const Variables parameters = make_parameters(program, model, interpreter);
+  Datum::List results;
+  for (const Variable& result : interpreter.run(plan, parameters)) {
+    results.push_back(interpreter.read(result));
+  }
+  add_own_outputs(b, program, results);
+
+  const auto add_update = [&](const Input& input, Value* value) {
+    lowered.updated.push_back(input.name);
+    model.graph().add_output(value, {.name = input.name + "_updated"});
+  };
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::optional<std::string>& updates = program.outputs[i].updates;
+    if (!updates) continue;
+    const auto parameter = std::find(names.begin(), names.end(), *updates);
+    if (parameter == names.end()) fail("the program updates {}, which it lacks", quote(*updates));
+    add_update(program.inputs[parameter - names.begin()], as_value(b, results[i]));
+  }
+  if (model.graph().outputs().empty()) fail("the model returns no tensor. Return at least one");
+  return lowered;
+}
+
+}  // namespace onnxsmith::aten

@@ -1,0 +1,38 @@
+// What can be said about a block before it runs: which instructions matter, and what they call.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "aten/program.h"
+#include "aten/target.h"
+
+namespace onnxsmith::aten {
+
+struct Step;
+
+struct Plan {
+  const Block* block = nullptr;
+  /// Leaves out assertions, and whatever only they or nothing at all depend on.
+  std::vector<Step> steps;
+  /// Some step, here or in an inner block, writes to a tensor.
+  bool writes = false;
+  /// Some step depends on how a tensor lies in memory.
+  bool reads_strides = false;
+};
+
+struct Step {
+  const Instruction* instruction = nullptr;
+  Operator op;
+  /// One for each block among the arguments.
+  std::vector<Plan> blocks;
+};
+
+/// The block must outlive the plan.
+Plan make_plan(const Block& block);
+
+/// "aten.add.Tensor in layer1.0 (model.py:12: ...)", for messages.
+std::string describe(const Instruction& instruction);
+
+}  // namespace onnxsmith::aten
