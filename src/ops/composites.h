@@ -12,8 +12,9 @@
 //   scalar of q's type, 1/sqrt(E) if absent. A row that may attend to nothing gives zeros.
 // CompositeResize(x, sizes)                  <mode, align_corners, antialias, scales?>
 //   As PyTorch's interpolate. `sizes` is an int64 vector with the new size of each axis after the
-//   first two. `mode` is "nearest", "nearest-exact", "linear" or "cubic". `scales`, one float for
-//   each size, replaces the ratio of the sizes in the mapping of coordinates.
+//   first two. `mode` is "nearest", "nearest-exact", "linear", "cubic" or "lanczos". `scales` is a
+//   float64 tensor with one for each size. Unless it is 0, it replaces the ratio of the sizes in
+//   the mapping of coordinates.
 #pragma once
 
 #include <cstddef>
