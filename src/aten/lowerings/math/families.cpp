@@ -2,6 +2,16 @@
 
 namespace onnxsmith::aten {
 
-void register_math(Registry& /*registry*/) {}
+void register_math(Registry& registry) {
+  math::register_arithmetic(registry);
+  math::register_creation(registry);
+  math::register_cumulative(registry);
+  math::register_einsum(registry);
+  math::register_logic(registry);
+  math::register_products(registry);
+  math::register_reductions(registry);
+  math::register_rounding(registry);
+  math::register_transcendental(registry);
+}
 
 }  // namespace onnxsmith::aten
