@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/model.h"
@@ -15,6 +16,10 @@ namespace onnxsmith::run {
 /// loaded when the first session starts.
 void prefer_library(std::string path);
 
+bool is_cpu(std::string_view provider);
+/// Throws, listing the providers that there are, if this is none of them.
+void check_provider(std::string_view provider);
+
 struct SessionOptions {
   /// "cpu", "cuda", "CPUExecutionProvider", ...
   std::string provider = "cpu";
@@ -22,6 +27,9 @@ struct SessionOptions {
   bool optimize = true;
   /// 0 leaves the choice to ONNX Runtime.
   int threads = 0;
+  /// For a session that runs once or twice: it loads sooner, holds no memory between runs, and the
+  /// user can interrupt it.
+  bool brief = false;
 };
 
 /// A model, loaded in ONNX Runtime. Its errors become `Error`.
@@ -34,7 +42,8 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// All outputs, in order. A sequence gives its elements as "name[0]", "name[1]", ...
+  /// All outputs, in order. A sequence gives its elements as "name[0]", "name[1]", ..., and is fed
+  /// the same way. A map gives "name.keys" and "name.values", and an empty optional nothing.
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs) const;
 
  private:

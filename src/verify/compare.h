@@ -10,10 +10,13 @@
 namespace onnxsmith::verify {
 
 /// An element passes if |actual - expected| <= atol + rtol * scale, where scale is the largest
-/// finite magnitude in the expected tensor. What is absent follows the data type. Integers, bools
-/// and strings must be equal, and NaN and infinity must be in the same places.
+/// finite magnitude in the expected tensor. Huge values that stand far apart from the rest, as a
+/// mask's do, have a scale of their own. What is absent follows the data type. Integers, bools and
+/// strings must be equal, and NaN and infinity must be in the same places.
 struct Tolerance {
   std::optional<double> rtol, atol;
+  /// The coarsest float type on the way to the outputs. Defaults follow it, if theirs is finer.
+  DType precision = DType::Unknown;
 };
 
 struct Comparison {
@@ -24,6 +27,12 @@ struct Comparison {
   int64_t compared = 0;
   /// Set unless it matches: the output's name, and how and where it differs.
   std::string difference;
+  /// Set if it matches only by the default `atol`: an output is so near zero that rounding cannot
+  /// be told from a fault. Its elements do not count as compared.
+  std::string doubt;
+
+  /// Takes in another comparison. The first difference and doubt stay.
+  void add(const Comparison& other);
 };
 
 Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance);
