@@ -23,6 +23,8 @@ struct Buffer {
 
   /// Throws if the range lies outside.
   Buffer part(uint64_t offset, uint64_t length) const;
+  /// Lets the system drop mapped pages. They stay readable.
+  void release() const;
 };
 
 /// A file that appears at its path whole or not at all: it is written beside it, then renamed.
@@ -35,6 +37,9 @@ class OutputFile {
   /// Removes what was written, unless it was committed.
   ~OutputFile();
 
+  /// Sets room aside, which makes writing faster and finds a full disk early. It does not change
+  /// the file's size.
+  void reserve(uint64_t size);
   /// Several threads may write at once.
   void write_at(uint64_t offset, Bytes bytes);
   /// `sync` waits for the disk first, for when the file replaces its own source.
