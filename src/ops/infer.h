@@ -5,7 +5,10 @@
 //   m = Mul(k, 3)                             m: int64[]  = {3*n}
 //
 // What it states holds for every run that does not fail. What it cannot know becomes an anonymous
-// symbol, an unknown rank or an unknown type.
+// symbol, an unknown rank or an unknown type. It presumes two things:
+// - A size that passes through int32 or float32, times a small factor at most, fits that type.
+// - Where a computed 0 in Reshape's target would copy another size and so make the run fail, that
+//   run is not saved by a second empty axis whose symbols are `presumed_positive`.
 #pragma once
 
 #include "ir/model.h"
