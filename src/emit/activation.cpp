@@ -34,20 +34,20 @@ Value* prelu(Builder& b, Value* x, Value* slope) {
   return where_positive(b, x, mul(b, x, slope));
 }
 
+Value* exponential_tail(Builder& b, Value* x, double alpha, double rate) {
+  return where_positive(b, x,
+                        scaled(b, shifted(b, b.op(Op::Exp, {scaled(b, x, rate)}), -1), alpha));
+}
+
 Value* elu(Builder& b, Value* x, double alpha, double gamma) {
-  if (x->dtype() == DType::Float64) {
-    Value* tail = scaled(b, shifted(b, b.op(Op::Exp, {x}), -1), alpha);
-    return scaled(b, where_positive(b, x, tail), gamma);
-  }
+  if (x->dtype() == DType::Float64) return scaled(b, exponential_tail(b, x, alpha, 1), gamma);
   if (gamma == 1) return b.op(Op::Elu, {x}, {{"alpha", static_cast<float>(alpha)}});
   return b.op(Op::Selu, {x},
               {{"alpha", static_cast<float>(alpha)}, {"gamma", static_cast<float>(gamma)}});
 }
 
 Value* celu(Builder& b, Value* x, double alpha) {
-  if (alpha < 0)
-    return where_positive(b, x,
-                          scaled(b, shifted(b, b.op(Op::Exp, {divided(b, x, alpha)}), -1), alpha));
+  if (alpha < 0) return exponential_tail(b, x, alpha, 1 / alpha);
   if (alpha != 1 && takes_attributes(b, Op::Celu, x)) {
     return b.op(Op::Celu, {x}, {{"alpha", static_cast<float>(alpha)}});
   }

@@ -11,6 +11,8 @@ Value* relu(Builder& b, Value* x);
 Value* leaky_relu(Builder& b, Value* x, double slope);
 /// `slope` broadcasts to `x`.
 Value* prelu(Builder& b, Value* x, Value* slope);
+/// x > 0 ? x : alpha * (exp(rate * x) - 1)
+Value* exponential_tail(Builder& b, Value* x, double alpha, double rate);
 /// gamma * (x > 0 ? x : alpha * (exp(x) - 1))
 Value* elu(Builder& b, Value* x, double alpha, double gamma = 1);
 Value* celu(Builder& b, Value* x, double alpha);

@@ -193,8 +193,8 @@ Value* native_attention(Builder& b, const Attention& a) {
 }  // namespace
 
 Value* attention(Builder& b, const Attention& operands) {
-  Values inputs = {operands.query, operands.key, operands.value, operands.mask, operands.scale};
-  while (inputs.back() == nullptr) inputs.pop_back();
+  const Values inputs = {operands.query, operands.key, operands.value, operands.mask,
+                         operands.scale};
   return b.op(Op::CompositeAttention, inputs, {{"causal", operands.causal ? 1 : 0}});
 }
 

@@ -11,11 +11,6 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
 
-Values without_trailing_nulls(Values inputs) {
-  while (inputs.back() == nullptr) inputs.pop_back();
-  return inputs;
-}
-
 // Counted from the end, as ONNX Runtime's fusions expect.
 Ints normalized_axes(const ir::Node& node) {
   const int64_t axis = node.attributes.integer("axis", -1);
@@ -46,17 +41,17 @@ Value* instance_norm(Builder& b, Value* x, Value* scale, Value* bias, float epsi
 }  // namespace
 
 Value* layer_norm(Builder& b, Value* x, int64_t axis, Value* scale, Value* bias, double epsilon) {
-  return b.op(Op::CompositeLayerNorm, without_trailing_nulls({x, scale, bias}),
+  return b.op(Op::CompositeLayerNorm, {x, scale, bias},
               {{"axis", axis}, {"epsilon", static_cast<float>(epsilon)}});
 }
 
 Value* rms_norm(Builder& b, Value* x, int64_t axis, Value* scale, double epsilon) {
-  return b.op(Op::CompositeRmsNorm, without_trailing_nulls({x, scale}),
+  return b.op(Op::CompositeRmsNorm, {x, scale},
               {{"axis", axis}, {"epsilon", static_cast<float>(epsilon)}});
 }
 
 Value* group_norm(Builder& b, Value* x, int64_t groups, Value* scale, Value* bias, double epsilon) {
-  return b.op(Op::CompositeGroupNorm, without_trailing_nulls({x, scale, bias}),
+  return b.op(Op::CompositeGroupNorm, {x, scale, bias},
               {{"groups", groups}, {"epsilon", static_cast<float>(epsilon)}});
 }
 
@@ -64,8 +59,7 @@ Value* expand_layer_norm(Builder& b, const ir::Node& node) {
   Value* x = node.input(0);
   const float epsilon = node.attributes.real("epsilon", kDefaultEpsilon);
   if (b.supports(Op::LayerNormalization, x->dtype())) {
-    return b.op(Op::LayerNormalization,
-                without_trailing_nulls({x, scale_or_ones(b, node), node.input(2)}),
+    return b.op(Op::LayerNormalization, {x, scale_or_ones(b, node), node.input(2)},
                 {{"axis", node.attributes.integer("axis", -1)}, {"epsilon", epsilon}});
   }
   Value* standard = standardize(b, x, normalized_axes(node), epsilon).values;

@@ -38,8 +38,7 @@ Ints kernel_of(const Value* weight) {
   return sym::constants(std::span(weight->shape()).subspan(2)).value_or(Ints{});
 }
 
-Value* native_conv(Builder& b, Op op, Values inputs, Attributes attributes, int64_t groups) {
-  if (inputs.back() == nullptr) inputs.pop_back();
+Value* native_conv(Builder& b, Op op, const Values& inputs, Attributes attributes, int64_t groups) {
   attributes.set("group", groups);
   return b.op(op, inputs, std::move(attributes));
 }

@@ -6,4 +6,14 @@ namespace onnxsmith::aten {
 
 void register_nn(Registry& registry);
 
+void register_activations(Registry& registry);
+void register_attention(Registry& registry);
+void register_convolutions(Registry& registry);
+void register_dropout(Registry& registry);
+void register_linear(Registry& registry);
+void register_normalizations(Registry& registry);
+void register_padding(Registry& registry);
+void register_pools(Registry& registry);
+void register_upsampling(Registry& registry);
+
 }  // namespace onnxsmith::aten
