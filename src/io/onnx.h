@@ -26,6 +26,8 @@ std::unique_ptr<ir::Model> parse_text(std::string_view text);
 struct WriteOptions {
   /// Whether weights go to `<path>.data`. By default only if one file would pass protobuf's 2 GB.
   std::optional<bool> external_data;
+  /// The files take the place of those that the model was read from, so wait for the disk.
+  bool replaces_source = false;
 };
 
 struct Written {
