@@ -22,14 +22,14 @@ bool outgrows(const Datum& operand, DType dtype) {
 
 /// PyTorch multiplies and divides 16-bit floats by a scalar that it keeps as float32.
 DType product_type(const Call& call, DType result) {
-  return outgrows(call["other"], result) ? precise(result) : result;
+  return outgrows(call["other"], result) ? working_type(result) : result;
 }
 
 /// `first` plus or minus alpha times `second`.
 Datum combine(Builder& b, const Call& call, Op op, std::string_view first,
               std::string_view second) {
   const DType result = common_type(call);
-  const DType dtype = outgrows(call["alpha"], result) ? precise(result) : result;
+  const DType dtype = outgrows(call["alpha"], result) ? working_type(result) : result;
   const Array x = input(b, call, first, dtype);
   return Array::binary(op, x, scaled(input(b, call, second, dtype), call["alpha"])).to(result);
 }
@@ -123,7 +123,7 @@ Datum square(Builder& b, const Call& call) {
 template <Op kOp>
 Datum add_scaled(Builder& b, const Call& call) {
   const DType result = common_type(call, {"self", "tensor1", "tensor2"});
-  const DType dtype = precise(result);
+  const DType dtype = working_type(result);
   const Array term = Array::binary(kOp, scaled(input(b, call, "tensor1", dtype), call["value"]),
                                    input(b, call, "tensor2", dtype));
   return (input(b, call, "self", dtype) + term).to(result);
@@ -131,7 +131,7 @@ Datum add_scaled(Builder& b, const Call& call) {
 
 Datum lerp(Builder& b, const Call& call) {
   const DType result = common_type(call, {"self", "end", "weight"});
-  const DType dtype = precise(result);
+  const DType dtype = working_type(result);
   const Array start = input(b, call, "self", dtype);
   const Array end = input(b, call, "end", dtype);
   return interpolate(start, end, input(b, call, "weight", dtype)).to(result);

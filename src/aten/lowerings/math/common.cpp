@@ -28,8 +28,6 @@ std::pair<Array, Array> operands(Builder& b, const Call& call) {
   return operands(b, call, common_type(call));
 }
 
-DType precise(DType dtype) { return is_float(dtype) && bits(dtype) < 32 ? DType::Float32 : dtype; }
-
 DType accumulated(DType dtype) { return is_float(dtype) ? dtype : DType::Int64; }
 
 Array scaled(const Array& x, const Datum& factor) {

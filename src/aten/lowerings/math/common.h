@@ -10,11 +10,13 @@
 #include "aten/promotion.h"
 #include "base/error.h"
 #include "emit/array.h"
+#include "emit/floats.h"
 
 namespace onnxsmith::aten::math {
 
 using emit::Array;
 using emit::Operand;
+using emit::working_type;
 using Names = std::initializer_list<std::string_view>;
 
 /// A tensor argument.
@@ -28,8 +30,6 @@ DType common_type(const Call& call, Names names = {"self", "other"});
 /// `self` and `other`, converted.
 std::pair<Array, Array> operands(Builder& b, const Call& call, DType dtype);
 std::pair<Array, Array> operands(Builder& b, const Call& call);
-/// float32 for the 16-bit floats: the type in which PyTorch takes the steps of a formula.
-DType precise(DType dtype);
 /// What sums and products give: int64 for integers and bool.
 DType accumulated(DType dtype);
 /// `x` times a number argument whose default is 1.
@@ -44,6 +44,9 @@ Expr element_count(const Array& x, const Ints& axes);
 /// A scalar as a vector of one element, on which PyTorch lets an operator with an axis work.
 Array at_least_vector(const Array& x);
 
+/// `torch.linspace`
+Array evenly_spaced(const Array& start, const Array& end, const Expr& steps);
+
 // pointwise
 
 Array absolute(const Array& x);
@@ -53,11 +56,14 @@ Array copy_sign(const Array& magnitude, const Array& sign);
 Array truncate(const Array& x);
 Array floor_divide(const Array& x, const Array& y);
 Array interpolate(const Array& start, const Array& end, const Array& weight);
+Array atan2(const Array& y, const Array& x);
+Array hypot(const Array& x, const Array& y);
 Array log_add_exp(const Array& x, const Array& y);
 
 // reductions
 
 Array mean(const Array& x, const Ints& axes, bool keep_dims);
+Array vector_norm(const Array& x, double order, const Ints& axes, bool keep_dims);
 /// The maximum or minimum, which is NaN if any element is.
 Array extremum(const Array& x, const Ints& axes, bool keep_dims, bool largest);
 /// The first position of `extremum`.

@@ -75,23 +75,13 @@ Datum arange(Builder& b, const Call& call) {
     count = as_integer(((real(end) - real(start)) / real(step)).apply(Op::Ceil).to(DType::Int64));
   }
   // Range would add up its steps, and their rounding errors.
-  const DType wide = precise(accumulated(dtype));
+  const DType wide = working_type(accumulated(dtype));
   return (Array(b, emit::iota(b, count)).to(wide) * as(step, wide) + as(start, wide)).to(dtype);
-}
-
-/// Each half is measured from its own end, so that both ends are exact.
-Array evenly_spaced(const Array& start, const Array& end, const Expr& steps) {
-  Builder& b = start.builder();
-  const Array index = Array(b, emit::iota(b, steps));
-  const Array step = (end - start) / sym::max(steps - 1, 1);
-  const Array rising = start + step * index.to(start.dtype());
-  const Array falling = end - step * ((steps - 1) - index).to(start.dtype());
-  return where(index < sym::max(sym::floor_div(steps, 2), 1), rising, falling);
 }
 
 Datum linspace(Builder& b, const Call& call) {
   const DType dtype = call.dtype("dtype", DType::Float32);
-  const DType wide = is_float(dtype) ? precise(dtype) : DType::Float64;
+  const DType wide = is_float(dtype) ? working_type(dtype) : DType::Float64;
   const Array start = input(b, call, "start", dtype).to(wide);
   return evenly_spaced(start, input(b, call, "end", dtype).to(wide), call.size("steps")).to(dtype);
 }
@@ -166,6 +156,16 @@ Datum kaiser_window(Builder& b, const Call& call) {
 }
 
 }  // namespace
+
+/// Each half is measured from its own end, so that both ends are exact.
+Array evenly_spaced(const Array& start, const Array& end, const Expr& steps) {
+  Builder& b = start.builder();
+  const Array index = Array(b, emit::iota(b, steps));
+  const Array step = (end - start) / sym::max(steps - 1, 1);
+  const Array rising = start + step * index.to(start.dtype());
+  const Array falling = end - step * ((steps - 1) - index).to(start.dtype());
+  return where(index < sym::max(sym::floor_div(steps, 2), 1), rising, falling);
+}
 
 void register_creation(Registry& registry) {
   registry.add(

@@ -69,7 +69,7 @@ std::pair<Array, int64_t> trapezoids(Builder& b, const Call& call, DType dtype) 
 template <bool kRunning>
 Datum integrate(Builder& b, const Call& call) {
   const DType result = floating(common_type(call, {"y", "x"}));
-  const auto [areas, axis] = trapezoids(b, call, precise(result));
+  const auto [areas, axis] = trapezoids(b, call, working_type(result));
   return (kRunning ? emit::cumulative_sum(areas, axis) : areas.sum({axis})).to(result);
 }
 
@@ -109,7 +109,8 @@ Datum gradient(Builder& b, const Call& call) {
     const Datum& spacing = spacings != nullptr ? spacings->at(i) : call["spacing"];
     const DType dtype = floating(result_type({y, spacing}));
     const int64_t edge_order = call.integer("edge_order", 1);
-    results.push_back(derivative(y.to(precise(dtype)), axes[i], spacing, edge_order).to(dtype));
+    results.push_back(
+        derivative(y.to(working_type(dtype)), axes[i], spacing, edge_order).to(dtype));
   }
   return results;
 }

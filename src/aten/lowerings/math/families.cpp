@@ -7,6 +7,7 @@ void register_math(Registry& registry) {
   math::register_creation(registry);
   math::register_cumulative(registry);
   math::register_einsum(registry);
+  math::register_gamma(registry);
   math::register_logic(registry);
   math::register_products(registry);
   math::register_reductions(registry);

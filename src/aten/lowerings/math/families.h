@@ -12,6 +12,7 @@ void register_arithmetic(Registry& registry);
 void register_creation(Registry& registry);
 void register_cumulative(Registry& registry);
 void register_einsum(Registry& registry);
+void register_gamma(Registry& registry);
 void register_logic(Registry& registry);
 void register_products(Registry& registry);
 void register_reductions(Registry& registry);

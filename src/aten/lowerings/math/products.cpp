@@ -73,8 +73,8 @@ Datum addbmm(Builder& b, const Call& call) {
 
 Datum addr(Builder& b, const Call& call) {
   const DType result = common_type(call, {"self", "vec1", "vec2"});
-  const Array column = input(b, call, "vec1", precise(result)).unsqueeze({1});
-  return add_product(b, call, column * input(b, call, "vec2", precise(result))).to(result);
+  const Array column = input(b, call, "vec1", working_type(result)).unsqueeze({1});
+  return add_product(b, call, column * input(b, call, "vec2", working_type(result))).to(result);
 }
 
 Datum outer(Builder& b, const Call& call) {

@@ -135,16 +135,6 @@ Datum count_nonzero(Builder& b, const Call& call) {
   return count(x, reduced_axes(x, call));
 }
 
-Array vector_norm(const Array& x, double order, const Ints& axes, bool keep_dims) {
-  if (order == 0) return count(x.to(DType::Bool), axes, keep_dims).to(x.dtype());
-  if (axes.empty()) return absolute(x);
-  if (order == 1) return x.reduce(Op::ReduceL1, axes, keep_dims);
-  if (order == 2) return x.reduce(Op::ReduceL2, axes, keep_dims);
-  if (order == INFINITY && element_count(x, axes) == 0) return x.sum(axes, keep_dims);
-  if (std::isinf(order)) return extremum(absolute(x), axes, keep_dims, order > 0);
-  return power(power(absolute(x.precise()), order).sum(axes, keep_dims), 1 / order).to(x.dtype());
-}
-
 Array norm_input(Builder& b, const Call& call) {
   const Array x = input(b, call);
   return x.to(call.dtype("dtype", x.dtype()));
@@ -193,6 +183,16 @@ Datum renorm(Builder& b, const Call& call) {
 }
 
 }  // namespace
+
+Array vector_norm(const Array& x, double order, const Ints& axes, bool keep_dims) {
+  if (order == 0) return count(x.to(DType::Bool), axes, keep_dims).to(x.dtype());
+  if (axes.empty()) return absolute(x);
+  if (order == 1) return x.reduce(Op::ReduceL1, axes, keep_dims);
+  if (order == 2) return x.reduce(Op::ReduceL2, axes, keep_dims);
+  if (order == INFINITY && element_count(x, axes) == 0) return x.sum(axes, keep_dims);
+  if (std::isinf(order)) return extremum(absolute(x), axes, keep_dims, order > 0);
+  return power(power(absolute(x.precise()), order).sum(axes, keep_dims), 1 / order).to(x.dtype());
+}
 
 Array mean(const Array& x, const Ints& axes, bool keep_dims) {
   const Expr count = element_count(x, axes);

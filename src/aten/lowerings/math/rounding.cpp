@@ -67,14 +67,14 @@ Datum frexp(Builder& b, const Call& call) {
 
 Datum ldexp(Builder& b, const Call& call) {
   const DType result = floating(common_type(call));
-  const auto [x, exponent] = operands(b, call, precise(result));
+  const auto [x, exponent] = operands(b, call, working_type(result));
   const bool whole = !is_float(common_type(call, {"other"}));
   return (whole ? scale_by_two(x, exponent) : x * power(2, exponent)).to(result);
 }
 
 Datum nextafter(Builder& b, const Call& call) {
   const DType result = common_type(call);
-  const auto [x, target] = operands(b, call, precise(result));
+  const auto [x, target] = operands(b, call, working_type(result));
   const double most = highest(result);
   // The gap between subnormal numbers. The smallest normal number is about 4 / most.
   const double finest = std::ldexp(epsilon(result), 1 - std::ilogb(most));

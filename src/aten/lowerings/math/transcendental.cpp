@@ -61,22 +61,6 @@ Datum logit(Builder& b, const Call& call) {
   return log(x / (1 - x)).to(given.dtype());
 }
 
-Array atan2(const Array& y, const Array& x) {
-  const Array rise = absolute(y);
-  const Array run = absolute(x);
-  // The quotient of two zeros counts as 0, and that of two infinities as 1.
-  const Array slope = where(rise.equals(run), rise.apply(Op::Sign), rise / run);
-  const Array angle = emit::real_function(Op::Atan, slope);
-  return copy_sign(where(sign_bit(x), pi - angle, angle), y);
-}
-
-Array hypot(const Array& x, const Array& y) {
-  // The squares themselves may be out of range.
-  const Array longer = maximum(absolute(x), absolute(y));
-  const Array ratio = minimum(absolute(x), absolute(y)) / where(longer > 0, longer, 1);
-  return where(x.is_inf() | y.is_inf(), INFINITY, longer * sqrt(1 + ratio * ratio));
-}
-
 template <Array (*kLog)(const Array&)>
 Array times_log(const Array& x, const Array& y) {
   return where(x.equals(0) & !y.is_nan(), 0, x * kLog(y));
@@ -130,6 +114,22 @@ Array normal_quantile(const Array& p) {
 }
 
 }  // namespace
+
+Array atan2(const Array& y, const Array& x) {
+  const Array rise = absolute(y);
+  const Array run = absolute(x);
+  // The quotient of two zeros counts as 0, and that of two infinities as 1.
+  const Array slope = where(rise.equals(run), rise.apply(Op::Sign), rise / run);
+  const Array angle = emit::real_function(Op::Atan, slope);
+  return copy_sign(where(sign_bit(x), pi - angle, angle), y);
+}
+
+Array hypot(const Array& x, const Array& y) {
+  // The squares themselves may be out of range.
+  const Array longer = maximum(absolute(x), absolute(y));
+  const Array ratio = minimum(absolute(x), absolute(y)) / where(longer > 0, longer, 1);
+  return where(x.is_inf() | y.is_inf(), INFINITY, longer * sqrt(1 + ratio * ratio));
+}
 
 Array log_add_exp(const Array& x, const Array& y) {
   return maximum(x, y) + emit::log1p(exp(negated_distance(x, y)));
