@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "emit/arithmetic.h"
+#include "emit/array.h"
 #include "emit/layout.h"
 #include "ops/views.h"
 
@@ -299,13 +300,8 @@ void register_functions(Registry& registry) {
 
 Expr element_of(Builder& b, Value* x) {
   if (x->contents && x->contents->size() == 1) return x->contents->front();
-  Value* element = emit::cast(b, emit::reshape(b, x, {}), DType::Int64);
-  if (!element->contents) {
-    const bool is_flag = x->dtype() == DType::Bool;
-    element->contents = Shape{Expr::unknown(is_flag ? sym::Range{0, 1} : sym::Range{})};
-    b.model().define_symbols(*element);
-  }
-  return element->contents->front();
+  return emit::as_integer(emit::Array(b, x).reshape({}).to(DType::Int64),
+                          x->dtype() == DType::Bool ? sym::Range{0, 1} : sym::Range{});
 }
 
 Value* as_value(Builder& b, const Datum& datum) {
