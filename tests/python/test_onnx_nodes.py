@@ -1,0 +1,166 @@
+"""The node tests of the onnx package, as the oracle of inference and of `optimize`."""
+
+import copy
+import pickle
+import warnings
+
+import facts
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from reference import RUNTIME_ERRORS, load
+
+import onnxsmith
+
+
+def as_arrays(data):
+    if isinstance(data, onnx.TensorProto):
+        return numpy_helper.to_array(data)
+    if isinstance(data, list):
+        return [as_arrays(item) for item in data]
+    return None if data is None else np.asarray(data)
+
+
+@pytest.fixture(scope="module")
+def cases(pytestconfig):
+    """The package computes them when asked, which takes seconds."""
+    path = pytestconfig.cache.mkdir("onnx-node-tests") / f"{onnx.__version__}.pickle"
+    if not path.exists():
+        from onnx.backend.test.case.node import collect_testcases
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            path.write_bytes(pickle.dumps(collect_testcases(None)))
+    found = []
+    for case in pickle.loads(path.read_bytes()):
+        graph = case.model.graph
+        case.inputs, case.outputs = (
+            {value.name: as_arrays(item) for value, item in zip(values, data, strict=True)}
+            for values, data in zip((graph.input, graph.output), case.data_sets[0], strict=True)
+        )
+        found.append(case)
+    assert len(found) > 1500
+    return found
+
+
+def with_constant_inputs(case):
+    """The model with every input that is a tensor as an initializer, and the other inputs."""
+    model = copy.deepcopy(case.model)
+    model.ir_version = max(model.ir_version, 4)
+    del model.graph.input[:]
+    for value in case.model.graph.input:
+        if value.type.HasField("tensor_type"):
+            tensor = numpy_helper.from_array(case.inputs[value.name], value.name)
+            model.graph.initializer.append(tensor)
+        else:
+            model.graph.input.append(value)
+    return model, {value.name: case.inputs[value.name] for value in model.graph.input}
+
+
+def with_symbolic_inputs(case):
+    """Lists of integers, which often are shapes or axes, become constants."""
+    model = copy.deepcopy(case.model)
+    for index in reversed(range(len(model.graph.input))):
+        value = model.graph.input[index]
+        data = case.inputs[value.name]
+        if (
+            index > 0
+            and value.type.tensor_type.elem_type == onnx.TensorProto.INT64
+            and data.ndim < 2
+        ):
+            model.graph.initializer.append(numpy_helper.from_array(data, value.name))
+            del model.graph.input[index]
+            continue
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"size_{index}_{axis}"
+    return model
+
+
+def as_given(case):
+    return case.model
+
+
+def constant_inputs(case):
+    return with_constant_inputs(case)[0]
+
+
+@pytest.mark.parametrize("variant", [as_given, with_symbolic_inputs, constant_inputs])
+def test_inference_is_true(cases, variant):
+    false = []
+    for case in cases:
+        found = facts.contradictions(facts.infer(variant(case)), case.inputs | case.outputs)
+        false += [f"{case.name}: {contradiction}" for contradiction in found]
+    assert not false, "\n".join(false)
+
+
+def test_inference_finds_what_onnx_finds(cases):
+    """With constant inputs, every type and size that ONNX's own inference finds is known."""
+    blunt = []
+    for case in cases:
+        model = constant_inputs(case)
+        ours = facts.infer(model)
+        for output in model.graph.output:
+            output.ClearField("type")
+        for output in onnx.shape_inference.infer_shapes(model).graph.output:
+            if output.name not in ours or not output.type.HasField("tensor_type"):
+                continue
+            dtype, shape, _ = ours[output.name]
+            theirs = output.type.tensor_type
+            is_static = theirs.HasField("shape") and all(
+                dim.HasField("dim_value") for dim in theirs.shape.dim
+            )
+            knows = shape is not None and all(low == high for _, low, high in shape)
+            if dtype != theirs.elem_type or (is_static and not knows):
+                blunt.append(f"{case.name}: {output.name} is {dtype} {shape}")
+    assert not blunt, "\n".join(blunt)
+
+
+def matches(expected, actual, case):
+    if isinstance(expected, list):
+        return len(expected) == len(actual) and all(
+            map(matches, expected, actual, [case] * len(actual))
+        )
+    if expected is None or actual is None:
+        return expected is actual
+    if expected.shape != actual.shape:
+        return False
+    if expected.dtype.kind in "OUS":
+        return expected.tolist() == actual.tolist()
+    if expected.dtype != actual.dtype:
+        return False
+    if expected.dtype.kind != "f":
+        return np.array_equal(expected, actual)
+    return np.allclose(actual, expected, case.rtol, case.atol, equal_nan=True)
+
+
+def wrong_outputs(model, feeds, case):
+    actual = load(model).run(list(case.outputs), feeds)
+    pairs = zip(case.outputs.items(), actual, strict=True)
+    return [name for (name, expected), output in pairs if not matches(expected, output, case)]
+
+
+def check_optimize(cases, constant, path):
+    """Gives the number of cases that ONNX Runtime itself gets right."""
+    failures, count = [], 0
+    for case in cases:
+        model, feeds = with_constant_inputs(case) if constant else (case.model, case.inputs)
+        try:
+            if wrong_outputs(model, feeds, case):
+                continue
+        except RUNTIME_ERRORS:
+            continue
+        count += 1
+        try:
+            onnxsmith.optimize(model, path, verify=False)
+            if wrong := wrong_outputs(path.read_bytes(), feeds, case):
+                failures.append(f"{case.name}: {wrong} changed")
+        except (onnxsmith.Error, *RUNTIME_ERRORS) as error:
+            failures.append(f"{case.name}: {error}")
+    assert not failures, "\n".join(failures)
+    return count
+
+
+@pytest.mark.parametrize("constant", [False, True], ids=["as_given", "constant_inputs"])
+def test_optimize_keeps_expected_outputs(cases, constant, tmp_path):
+    assert check_optimize(cases, constant, tmp_path / "optimized.onnx") > len(cases) / 2

@@ -1,0 +1,49 @@
+"""On random graphs, inference states only what is true, and `optimize` changes no result."""
+
+import functools
+
+import onnx
+import pytest
+from random_graphs import generate
+from random_graphs.check import Invalid, check_inference, check_optimizer, shrink
+
+PIECE = 1000
+
+
+def assert_holds(check, first_seed, count):
+    """For `count` valid graphs."""
+    seed = first_seed
+    for _ in range(count):
+        while True:
+            sample = generate(seed)
+            seed += 1
+            assert seed - first_seed < 1.2 * count, "too many of the graphs are not valid"
+            try:
+                finding = check(sample)
+                break
+            except Invalid:
+                continue
+        if finding:
+            sample, finding = shrink(sample, check)
+            text = onnx.printer.to_text(sample.model)
+            pytest.fail(f"seed {seed - 1}: {finding.kind}: {finding.detail}\n{text}")
+
+
+def test_inference():
+    assert_holds(check_inference, 0, 300)
+
+
+def test_optimize(tmp_path):
+    assert_holds(functools.partial(check_optimizer, path=tmp_path / "optimized.onnx"), 0, 300)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("piece", range(1, 21))
+def test_optimize_sweep(piece, tmp_path):
+    check = functools.partial(check_optimizer, path=tmp_path / "optimized.onnx")
+    assert_holds(check, 2 * PIECE * piece, PIECE)
+
+
+@pytest.mark.sweep
+def test_inference_sweep():
+    assert_holds(check_inference, PIECE, 4 * PIECE)
