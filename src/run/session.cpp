@@ -105,22 +105,38 @@ void detach_from(const Feeds& feeds, Tensor& output) {
   }
 }
 
-/// While it lives, ends a run when the user asks to stop.
-class InterruptWatch {
+using Clock = std::chrono::steady_clock;
+
+struct Deadline {
+  std::optional<double> seconds;
+  Clock::time_point start = Clock::now();
+
+  bool passed() const {
+    return seconds && std::chrono::duration<double>(Clock::now() - start).count() > *seconds;
+  }
+};
+
+/// While it lives, ends a run at the deadline, or when the user asks to stop.
+class Watch {
  public:
-  explicit InterruptWatch(OrtRunOptions* run)
-      : thread_([this, run](const std::stop_token& stop) { watch(stop, run); }) {}
+  Watch(OrtRunOptions* run, const Deadline& deadline)
+      : thread_([this, run, deadline](const std::stop_token& stop) {
+          if (must_end(stop, deadline)) ort().ReleaseStatus(ort().RunOptionsSetTerminate(run));
+        }) {}
 
  private:
-  void watch(const std::stop_token& stop, OrtRunOptions* run) {
+  bool must_end(const std::stop_token& stop, const Deadline& deadline) {
     constexpr std::chrono::milliseconds kPeriod(50);
     std::unique_lock lock(mutex_);
     try {
-      while (!wake_.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); }))
+      while (!wake_.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
         check_interrupt();
+        if (deadline.passed()) return true;
+      }
     } catch (const Interrupted&) {
-      ort().ReleaseStatus(ort().RunOptionsSetTerminate(run));
+      return true;
     }
+    return false;
   }
 
   std::mutex mutex_;
@@ -174,12 +190,14 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs) const {
+std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs,
+                                      std::optional<double> most_seconds) const {
   const Feeds feeds = make_feeds(inputs, state_->sequence_inputs);
   const auto options = create<OrtRunOptions>(ort().CreateRunOptions);
   std::vector<OrtValue*> results(state_->outputs.size());
-  std::optional<InterruptWatch> watch;
-  if (state_->interruptible) watch.emplace(options.get());
+  const Deadline deadline{.seconds = most_seconds};
+  std::optional<Watch> watch;
+  if (state_->interruptible || most_seconds) watch.emplace(options.get(), deadline);
   OrtStatus* status = ort().Run(state_->session.get(), options.get(), c_strings(feeds.names).data(),
                                 feeds.values.data(), feeds.values.size(),
                                 c_strings(state_->outputs).data(), results.size(), results.data());
@@ -189,6 +207,7 @@ std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs) const
     check(status);
   } catch (const Error&) {
     check_interrupt();
+    if (deadline.passed()) throw Timeout(formatted("it did not finish in {:.0f} s", *most_seconds));
     throw;
   }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "ir/model.h"
 #include "tensor/tensor.h"
 
@@ -32,6 +33,12 @@ struct SessionOptions {
   bool brief = false;
 };
 
+/// A run took longer than it was allowed to.
+class Timeout : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A model, loaded in ONNX Runtime. Its errors become `Error`.
 class Session {
  public:
@@ -44,7 +51,8 @@ class Session {
 
   /// All outputs, in order. A sequence gives its elements as "name[0]", "name[1]", ..., and is fed
   /// the same way. A map gives "name.keys" and "name.values", and an empty optional nothing.
-  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs) const;
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,
+                               std::optional<double> most_seconds = std::nullopt) const;
 
  private:
   struct State;

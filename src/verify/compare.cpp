@@ -214,6 +214,20 @@ Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tole
                            quote(wanted.to_strings().at(index))));
 }
 
+Comparison compare_across_types(const NamedTensor& expected, const Tensor& actual,
+                                Tolerance tolerance) {
+  const DType left = expected.tensor.dtype();
+  const DType right = actual.dtype();
+  if (left == right || !is_arithmetic(left) || !is_arithmetic(right) ||
+      is_float(left) != is_float(right)) {
+    return compare(expected, actual, tolerance);
+  }
+  tolerance.precision = std::ranges::max({tolerance.precision, left, right}, {}, epsilon);
+  const DType common = is_float(left) ? DType::Float64 : DType::Int64;
+  return compare({expected.name, tensor::cast(expected.tensor, common)},
+                 tensor::cast(actual, common), tolerance);
+}
+
 Comparison compare(std::span<const NamedTensor> expected, std::span<const NamedTensor> actual,
                    const Tolerance& tolerance) {
   if (expected.size() != actual.size()) {

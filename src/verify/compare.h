@@ -36,6 +36,10 @@ struct Comparison {
 };
 
 Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance);
+/// The same, but floats of two widths compare by value, to the precision of the coarser, and so do
+/// integers of two widths.
+Comparison compare_across_types(const NamedTensor& expected, const Tensor& actual,
+                                Tolerance tolerance);
 /// By position. `difference` tells of the first that differs.
 Comparison compare(std::span<const NamedTensor> expected, std::span<const NamedTensor> actual,
                    const Tolerance& tolerance);
