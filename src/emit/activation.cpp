@@ -4,6 +4,7 @@
 #include <string>
 
 #include "emit/floats.h"
+#include "emit/transcendental.h"
 
 namespace onnxsmith::emit {
 namespace {
@@ -69,7 +70,7 @@ Value* hard_swish(Builder& b, Value* x) {
 Value* softplus(Builder& b, Value* x) {
   if (x->dtype() != DType::Float64) return b.op(Op::Softplus, {x});
   Value* decay = b.op(Op::Exp, {b.op(Op::Neg, {b.op(Op::Abs, {x})})});
-  return add(b, relu(b, x), b.op(Op::Log, {shifted(b, decay, 1)}));
+  return add(b, relu(b, x), log1p(Array(b, decay)).value());
 }
 
 Value* mish(Builder& b, Value* x) {
@@ -93,7 +94,7 @@ Value* expand_gelu(Builder& b, const ir::Node& node) {
     Value* cubic = add(b, x, scaled(b, b.op(Op::Pow, {x, b.scalar_like(x, 3)}), 0.044715));
     step = b.op(Op::Tanh, {scaled(b, cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi)});
   } else {
-    step = b.op(Op::Erf, {divided(b, x, std::numbers::sqrt2)});
+    step = real_function(Op::Erf, Array(b, x) / std::numbers::sqrt2).value();
   }
   Value* half = scaled(b, x, 0.5);
   return mul(b, half, shifted(b, step, 1));

@@ -22,17 +22,6 @@ bool has_kernel(const Builder& b, Op op, const Value* x) {
   return working_type(x->dtype()) == DType::Float32 || b.supports(op, x->dtype());
 }
 
-Attributes window_attributes(const Window& window, bool always_dilations) {
-  Ints pads = window.begin;
-  pads.insert(pads.end(), window.end.begin(), window.end.end());
-  Attributes attributes = {{"strides", window.strides}, {"pads", pads}};
-  if (!window.kernel.empty()) attributes.set("kernel_shape", window.kernel);
-  if (always_dilations || !all_equal(window.dilations, 1)) {
-    attributes.set("dilations", window.dilations);
-  }
-  return attributes;
-}
-
 // Empty if it is dynamic.
 Ints kernel_of(const Value* weight) {
   return sym::constants(std::span(weight->shape()).subspan(2)).value_or(Ints{});
@@ -88,6 +77,17 @@ Maxima gathered_max_pool(Builder& b, Value* x, const Window& window) {
 
 }  // namespace
 
+Attributes window_attributes(const Window& window, bool always_dilations) {
+  Ints pads = window.begin;
+  pads.insert(pads.end(), window.end.begin(), window.end.end());
+  Attributes attributes = {{"strides", window.strides}, {"pads", pads}};
+  if (!window.kernel.empty()) attributes.set("kernel_shape", window.kernel);
+  if (always_dilations || !all_equal(window.dilations, 1)) {
+    attributes.set("dilations", window.dilations);
+  }
+  return attributes;
+}
+
 Value* pad_for(Builder& b, Value* x, const Window& window, Value* value) {
   Shape begin(x->rank() - window.rank(), 0);
   Shape end = begin;
@@ -115,6 +115,48 @@ Value* unfold(Builder& b, Value* x, const Window& window) {
   return transpose(b, windows, order);
 }
 
+Value* fold(Builder& b, Value* columns, const Shape& sizes, const Window& window) {
+  if (b.supports(Op::Col2Im, columns->dtype())) {
+    Attributes attributes = window_attributes(window, false);
+    attributes.erase("kernel_shape");
+    return b.op(Op::Col2Im, {columns, b.vector(sizes), b.ints(window.kernel)}, attributes);
+  }
+
+  // A transposed convolution of each channel, whose k-th filter is 1 at the k-th place.
+  const int64_t taps = element_count(window.kernel);
+  const Expr channels = floor_div(columns->dim(1), taps);
+  Shape planes = {columns->dim(0) * channels, taps};
+  Shape filters = {taps, 1};
+  Shape result = {columns->dim(0), channels};
+  std::vector<ops::SliceRange> inside;
+  Window unpadded = window;
+  Ints overhang;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    planes.push_back(window.count(axis, sizes[axis]));
+    filters.emplace_back(window.kernel[axis]);
+    result.push_back(sizes[axis]);
+    inside.push_back(
+        {std::ssize(result) - 1, window.begin[axis], window.begin[axis] + sizes[axis]});
+    overhang.push_back(window.strides[axis] - 1);
+    unpadded.begin[axis] = unpadded.end[axis] = 0;
+  }
+  Value* identity = equal(b, unsqueeze(b, iota(b, taps), {1}), iota(b, taps));
+  Value* weight = reshape(b, cast(b, identity, columns->dtype()), filters);
+  Value* sums =
+      conv_transpose(b, reshape(b, columns, planes), weight, nullptr, unpadded, overhang, 1);
+  return reshape(b, slice(b, sums, inside), result);
+}
+
+Value* apply_filters(Builder& b, Value* windows, Value* weight, Value* bias, int64_t groups,
+                     const Shape& result) {
+  const Expr depth = sym::product(std::span(weight->shape()).subspan(1));
+  const Expr places = sym::product(std::span(result).subspan(2));
+  Value* columns = reshape(b, windows, {result[0], groups, depth, places});
+  Value* filters = reshape(b, weight, {groups, floor_div(weight->dim(0), groups), depth});
+  Value* product = reshape(b, b.op(Op::MatMul, {filters, columns}), result);
+  return scale_and_shift(b, product, nullptr, along_channels(b, bias, product->rank()));
+}
+
 Value* conv(Builder& b, Value* x, Value* weight, Value* bias, Window window, int64_t groups) {
   window.kernel = kernel_of(weight);
   if (has_kernel(b, Op::Conv, x)) {
@@ -125,12 +167,7 @@ Value* conv(Builder& b, Value* x, Value* weight, Value* bias, Window window, int
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     result.push_back(window.count(axis, x->shape()[2 + axis]));
   }
-  const Expr depth = sym::product(std::span(weight->shape()).subspan(1));
-  const Expr places = sym::product(std::span(result).subspan(2));
-  Value* columns = reshape(b, unfold(b, x, window), {x->dim(0), groups, depth, places});
-  Value* filters = reshape(b, weight, {groups, floor_div(weight->dim(0), groups), depth});
-  Value* product = reshape(b, b.op(Op::MatMul, {filters, columns}), result);
-  return scale_and_shift(b, product, nullptr, along_channels(b, bias, x->rank()));
+  return apply_filters(b, unfold(b, x, window), weight, bias, groups, result);
 }
 
 Value* conv_transpose(Builder& b, Value* x, Value* weight, Value* bias, Window window,
@@ -161,6 +198,19 @@ Value* conv_transpose(Builder& b, Value* x, Value* weight, Value* bias, Window w
     window.strides[axis] = 1;
   }
   return conv(b, x, weight, bias, window, groups);
+}
+
+Value* pixel_shuffle(Builder& b, Value* x, int64_t block) {
+  // Opset 10 only has the other order of channels.
+  if (x->rank() == 4 && b.opset() >= 11 && b.supports(Op::DepthToSpace, x->dtype())) {
+    return b.op(Op::DepthToSpace, {x}, {{"blocksize", block}, {"mode", "CRD"}});
+  }
+  Shape result = x->shape();
+  result.resize(result.size() - 3);
+  result.push_back(floor_div(x->dim(-3), block * block));
+  Value* blocks = reshape(b, x, {sym::product(result), block, block, x->dim(-2), x->dim(-1)});
+  result.insert(result.end(), {x->dim(-2) * block, x->dim(-1) * block});
+  return reshape(b, transpose(b, blocks, {0, 3, 1, 4, 2}), result);
 }
 
 Value* average_pool(Builder& b, Value* x, const Window& window, bool count_padding) {

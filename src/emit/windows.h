@@ -23,17 +23,27 @@ struct Window {
   }
 };
 
+/// As the attributes of ONNX's operators. Some have no dilations in early opsets.
+Attributes window_attributes(const Window& window, bool always_dilations);
 /// Pads the last axes by the window's padding. `value` is a scalar, or null for zero.
 Value* pad_for(Builder& b, Value* x, const Window& window, Value* value = nullptr);
 /// Where each window of an axis reads from the padded input: [kernel, count].
 Value* window_positions(Builder& b, const Window& window, size_t axis, const Expr& count);
 /// [N, C, sizes...] -> [N, C, kernel..., counts...], padded with zeros.
 Value* unfold(Builder& b, Value* x, const Window& window);
+/// Adds windows, [N, C * kernel, counts], up into [N, C, sizes...].
+Value* fold(Builder& b, Value* columns, const Shape& sizes, const Window& window);
+/// The product that makes a convolution of unfolded windows. The bias may be null.
+Value* apply_filters(Builder& b, Value* windows, Value* weight, Value* bias, int64_t groups,
+                     const Shape& result);
 
 /// The kernel comes from the weight, and the bias may be null.
 Value* conv(Builder& b, Value* x, Value* weight, Value* bias, Window window, int64_t groups);
 Value* conv_transpose(Builder& b, Value* x, Value* weight, Value* bias, Window window,
                       const Ints& output_padding, int64_t groups);
+
+/// Moves groups of `block` * `block` channels, the third axis from the end, into pixels.
+Value* pixel_shuffle(Builder& b, Value* x, int64_t block);
 
 /// The mean of each window, which is not dilated.
 Value* average_pool(Builder& b, Value* x, const Window& window, bool count_padding);
