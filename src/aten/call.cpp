@@ -56,6 +56,13 @@ Value* as_optional_tensor(std::string_view name, const Datum& datum) {
   return datum.tensor();
 }
 
+bool holds_complex(const Datum& datum) {
+  if (const auto* items = datum.get<Datum::List>())
+    return std::ranges::any_of(*items, holds_complex);
+  const DType* dtype = datum.get<DType>();
+  return datum.get<Complex>() != nullptr || (dtype != nullptr && is_complex(*dtype));
+}
+
 }  // namespace
 
 Datum::Datum(Value* tensor) {
@@ -63,6 +70,7 @@ Datum::Datum(Value* tensor) {
 }
 Datum::Datum(Expr integer) : value_(std::move(integer)) {}
 Datum::Datum(RuntimeNumber number) : value_(number) {}
+Datum::Datum(Complex tensor) : value_(tensor) {}
 Datum::Datum(List items) : value_(std::move(items)) {}
 Datum::Datum(const Values& tensors) : value_(List(tensors.begin(), tensors.end())) {}
 Datum::Datum(bool flag) : value_(flag) {}
@@ -90,6 +98,10 @@ std::optional<double> Datum::number() const {
 
 Call::Call(std::string_view target, std::vector<NamedDatum> arguments)
     : target_(target), arguments_(std::move(arguments)) {}
+
+bool Call::is_complex() const {
+  return std::ranges::any_of(arguments_, holds_complex, &NamedDatum::datum);
+}
 
 const Datum& Call::operator[](std::string_view name) const {
   static const Datum none;

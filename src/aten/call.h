@@ -26,6 +26,12 @@ struct RuntimeNumber {
   Value* value = nullptr;
 };
 
+/// A complex tensor, as two float tensors of one shape.
+struct Complex {
+  Value* real = nullptr;
+  Value* imag = nullptr;
+};
+
 /// An argument or a result.
 class Datum {
  public:
@@ -38,6 +44,7 @@ class Datum {
   Datum(Value* tensor);
   Datum(Expr integer);
   Datum(RuntimeNumber number);
+  Datum(Complex tensor);
   Datum(List items);
   Datum(const Values& tensors);
   // NOLINTEND(google-explicit-constructor)
@@ -52,9 +59,10 @@ class Datum {
   ~Datum();
 
   bool is_none() const { return value_.index() == 0; }
-  /// Null unless it is a tensor.
+  /// Null unless it is a real tensor.
   Value* tensor() const;
-  /// Null unless it holds a T: Expr, bool, double, RuntimeNumber, std::string, DType or List.
+  /// Null unless it holds a T: Expr, bool, double, RuntimeNumber, Complex, std::string, DType or
+  /// List.
   template <typename T>
   const T* get() const {
     return std::get_if<T>(&value_);
@@ -63,7 +71,8 @@ class Datum {
   std::optional<double> number() const;
 
  private:
-  std::variant<std::monostate, Value*, Expr, bool, double, RuntimeNumber, std::string, DType, List>
+  std::variant<std::monostate, Value*, Expr, bool, double, RuntimeNumber, Complex, std::string,
+               DType, List>
       value_;
 };
 
@@ -83,6 +92,8 @@ class Call {
   std::string_view target() const { return target_; }
   const std::vector<NamedDatum>& arguments() const { return arguments_; }
 
+  /// Whether an argument, or an item of one, is a complex tensor or type.
+  bool is_complex() const;
   bool has(std::string_view name) const { return !(*this)[name].is_none(); }
   /// None if it is absent.
   const Datum& operator[](std::string_view name) const;

@@ -4,16 +4,16 @@
 #include <stdexcept>
 #include <utility>
 
-#include "aten/promotion.h"
+#include "aten/memory.h"
 #include "base/error.h"
 #include "base/progress.h"
-#include "emit/arithmetic.h"
 
 namespace onnxsmith::aten {
 namespace {
 
 constexpr std::string_view kGetItem = "operator.getitem";
 constexpr std::string_view kAutocast = "higher_order.wrap_with_autocast";
+constexpr std::string_view kStrideQueries = "aten.sym_stride.int aten.sym_storage_offset.default";
 /// These just call their block on the arguments that follow it.
 constexpr std::string_view kRegions =
     "higher_order.wrap_with_set_grad_enabled higher_order.wrap_with_autocast higher_order.wrap "
@@ -27,34 +27,19 @@ class Located : public Base {
       : Base(formatted("cannot export {}: {}", describe(instruction), cause.what())) {}
 };
 
-Variable make_list(Variables items, bool with_places) {
-  Variable list;
-  Datum::List data;
-  data.reserve(items.size());
-  for (Variable& item : items) {
-    if (with_places) {
-      const bool has_place = item.datum.tensor() != nullptr && !item.places.empty();
-      list.places.push_back(has_place ? item.places[0] : nullptr);
-    }
-    data.push_back(std::move(item.datum));
-  }
-  list.datum = std::move(data);
-  return list;
-}
-
 Variable item_of(const Variable& list, int64_t index) {
   const auto* items = list.datum.get<Datum::List>();
   const auto count = static_cast<int64_t>(items != nullptr ? items->size() : 0);
   if (index < -count || index >= count) fail("a result of {} items has no item {}", count, index);
   if (index < 0) index += count;
-  if (list.places.empty()) return {(*items)[index]};
+  if (list.places.empty() || list.places[index] == nullptr) return {(*items)[index]};
   return {(*items)[index], {list.places[index]}};
 }
 
 }  // namespace
 
 bool Interpreter::is_built_in(std::string_view target) {
-  return target == kGetItem || is_listed(target, kRegions);
+  return target == kGetItem || is_listed(target, kRegions) || is_listed(target, kStrideQueries);
 }
 
 Variables Interpreter::run(const Plan& plan, Variables parameters) {
@@ -91,22 +76,25 @@ Variables Interpreter::run(const Plan& plan, Variables parameters) {
   return results;
 }
 
-Datum Interpreter::read(const Variable& variable) { return variable.datum; }
+Datum Interpreter::read(const Variable& variable) {
+  if (variable.places.empty()) return variable.datum;
+  const auto now = [&](const Datum& bound, Place* place) -> Datum {
+    Value* value = place != nullptr ? memory_->read(place) : nullptr;
+    return bound.tensor() != nullptr && value != nullptr ? value : bound;
+  };
+  const auto* items = variable.datum.get<Datum::List>();
+  if (items == nullptr) return now(variable.datum, variable.places[0]);
+  Datum::List current;
+  for (size_t i = 0; i < items->size(); ++i)
+    current.push_back(now((*items)[i], variable.places[i]));
+  return current;
+}
 
 Variable Interpreter::execute(const Step& step) {
   if (step.op.lowering != nullptr) return call_operator(step);
   if (step.instruction->target == kGetItem) return get_item(step);
+  if (is_listed(step.instruction->target, kStrideQueries)) return read_stride(step);
   return run_region(step);
-}
-
-Variable Interpreter::call_operator(const Step& step) {
-  if (step.op.effect != Operator::Effect::None) unsupported("it changes a tensor in place");
-  std::vector<NamedDatum> arguments;
-  arguments.reserve(step.instruction->arguments.size());
-  for (const auto& [name, argument] : step.instruction->arguments) {
-    arguments.push_back({name, evaluate(argument).datum});
-  }
-  return {step.op.lowering(b_, Call(step.op.target, std::move(arguments)))};
 }
 
 Variable Interpreter::get_item(const Step& step) {
@@ -138,7 +126,21 @@ Variable Interpreter::run_region(const Step& step) {
     unsupported("autocast is enabled here. Export the model in one precision");
   }
   Interpreter inner(b_, memory_);
-  return make_list(inner.run(step.blocks[0], std::move(parameters)), memory_ != nullptr);
+  return make_list(inner.run(step.blocks[0], std::move(parameters)));
+}
+
+Variable Interpreter::make_list(Variables items) const {
+  Variable list;
+  Datum::List data;
+  data.reserve(items.size());
+  for (Variable& item : items) {
+    if (memory_ != nullptr) {
+      list.places.push_back(placed_value(item.datum) != nullptr ? item.places.at(0) : nullptr);
+    }
+    data.push_back(std::move(item.datum));
+  }
+  list.datum = std::move(data);
+  return list;
 }
 
 Variable& Interpreter::lookup(const Ref& ref) {
@@ -160,7 +162,7 @@ Variable Interpreter::evaluate(const Argument& argument) {
   Variables items;
   items.reserve(list->size());
   for (const Argument& item : *list) items.push_back(evaluate(item));
-  return make_list(std::move(items), memory_ != nullptr);
+  return make_list(std::move(items));
 }
 
 void Interpreter::bind(const Instruction& instruction, Variable result) {

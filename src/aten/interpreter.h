@@ -23,6 +23,12 @@ struct Variable {
 };
 using Variables = std::vector<Variable>;
 
+/// The arguments of a call as they are now, and the places of the tensors among them.
+struct Operands {
+  std::vector<NamedDatum> arguments;
+  std::vector<Place*> places;
+};
+
 /// Runs one block once.
 class Interpreter {
  public:
@@ -42,10 +48,17 @@ class Interpreter {
 
  private:
   Variable execute(const Step& step);
-  Variable call_operator(const Step& step);
   Variable get_item(const Step& step);
   Variable run_region(const Step& step);
 
+  // calls.cpp
+  Operands gather_operands(const Step& step);
+  Variable call_operator(const Step& step);
+  Variable write_results(const Step& step, const Datum& results);
+  Variable read_stride(const Step& step);
+  void rebind(const NamedArgument& argument, const Variable& variable);
+
+  Variable make_list(Variables items) const;
   Variable& lookup(const Ref& ref);
   void bind(const Instruction& instruction, Variable result);
   void bind(const std::string& name, Variable variable);

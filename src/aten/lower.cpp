@@ -1,11 +1,12 @@
 #include "aten/lower.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "aten/interpreter.h"
 #include "aten/lowerings/numbers.h"
+#include "aten/memory.h"
+#include "aten/parameters.h"
 #include "base/error.h"
 #include "base/version.h"
 #include "ops/schema.h"
@@ -47,56 +48,6 @@ void refuse_missing(const Plan& plan) {
       lines);
 }
 
-/// Gives tied weights one constant.
-class Weights {
- public:
-  explicit Weights(ir::Model& model) : model_(model) {}
-
-  Value* add(const Input& input) {
-    if (!input.data) fail("the weight {} has no data", quote(input.name));
-    const Tensor& data = *input.data;
-    const std::optional<Buffer> stored = data.stored();
-    const uint64_t key =
-        stored ? reinterpret_cast<uintptr_t>(stored->bytes.data()) : data.fingerprint();
-    for (auto [at, end] = known_.equal_range(key); at != end; ++at) {
-      if (*at->second->constant() == data) return at->second;
-    }
-    return known_.emplace(key, model_.new_constant(data, input.name))->second;
-  }
-
- private:
-  ir::Model& model_;
-  std::unordered_multimap<uint64_t, Value*> known_;
-};
-
-Value* add_input(ir::Model& model, const Input& input) {
-  const bool is_integer = input.kind == Input::Kind::Integer;
-  Value* value =
-      model.graph().add_input(input.name, is_integer ? ir::Type::tensor(DType::Int64, Shape{})
-                                                     : ir::Type::tensor(input.dtype, input.shape));
-  if (is_integer) value->contents = Shape{input.shape.at(0)};
-  model.define_symbols(*value);
-  return value;
-}
-
-Variables make_parameters(const Program& program, ir::Model& model, Interpreter& interpreter) {
-  Weights weights(model);
-  Variables parameters;
-  parameters.reserve(program.inputs.size());
-  for (const Input& input : program.inputs) {
-    if (input.kind == Input::Kind::Literal) {
-      parameters.push_back(interpreter.evaluate(input.literal));
-    } else if (input.kind == Input::Kind::Integer) {
-      parameters.push_back({add_input(model, input)->contents->front()});
-    } else if (input.kind == Input::Kind::Tensor) {
-      parameters.push_back({add_input(model, input)});
-    } else {
-      parameters.push_back({weights.add(input)});
-    }
-  }
-  return parameters;
-}
-
 void add_own_outputs(Builder& b, const Program& program, const Datum::List& results) {
   std::vector<size_t> own;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -106,6 +57,9 @@ void add_own_outputs(Builder& b, const Program& program, const Datum::List& resu
   for (size_t i = 0; i < own.size(); ++i) {
     std::string name = program.outputs[own[i]].name;
     if (name.empty()) name = own.size() == 1 ? "output" : formatted("output_{}", i);
+    if (results[own[i]].get<Complex>() != nullptr) {
+      unsupported("the output {} is complex. Return torch.view_as_real of it", quote(name));
+    }
     b.graph().add_output(as_value(b, results[own[i]]), {.name = std::move(name)});
   }
 }
@@ -137,9 +91,11 @@ Lowered lower(const Program& program, int opset) {
   model.graph().name = "main";
 
   Builder b(model.graph());
-  Interpreter interpreter(b, nullptr);
+  Memory tracked(b);
+  Memory* memory = plan.writes || plan.reads_strides ? &tracked : nullptr;
+  Interpreter interpreter(b, memory);
   interpreter.collect_probes(lowered.probes);
-  const Variables parameters = make_parameters(program, model, interpreter);
+  const Variables parameters = make_parameters(program, b, memory);
   Datum::List results;
   for (const Variable& result : interpreter.run(plan, parameters)) {
     results.push_back(interpreter.read(result));
@@ -156,6 +112,12 @@ Lowered lower(const Program& program, int opset) {
     const auto parameter = std::find(names.begin(), names.end(), *updates);
     if (parameter == names.end()) fail("the program updates {}, which it lacks", quote(*updates));
     add_update(program.inputs[parameter - names.begin()], as_value(b, results[i]));
+  }
+  for (size_t i = 0; plan.writes && i < parameters.size(); ++i) {
+    Value* before = parameters[i].datum.tensor();
+    if (before == nullptr) continue;
+    Value* after = interpreter.read(parameters[i]).tensor();
+    if (after != before) add_update(program.inputs[i], after);
   }
   if (model.graph().outputs().empty()) fail("the model returns no tensor. Return at least one");
   return lowered;

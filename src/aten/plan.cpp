@@ -54,7 +54,8 @@ Plan make_plan(const Block& block) {
     }
 
     for (const NamedArgument& named : at->arguments) note_reads(named.argument, needed);
-    plan.writes |= step.op.effect == Operator::Effect::Writes;
+    plan.writes |=
+        step.op.effect == Operator::Effect::Writes || step.op.effect == Operator::Effect::Updates;
     const std::string_view name = aten_name(at->target);
     plan.reads_strides |=
         name.starts_with("as_strided") || name == "sym_stride" || name == "sym_storage_offset";

@@ -83,6 +83,27 @@ std::string pure_of_out_form(std::string_view stem, std::string_view overload) {
   return registry().find(plain) != nullptr ? plain : std::string(stem) + ".Tensor";
 }
 
+/// In training, batch normalization writes to its running statistics without saying so.
+void note_running_statistics(const Instruction& instruction, Operator& op) {
+  if (!is_listed(aten_name(op.target), "_native_batch_norm_legit batch_norm native_batch_norm")) {
+    return;
+  }
+  bool trains = false;
+  std::vector<size_t> statistics;
+  for (size_t i = 0; i < instruction.arguments.size(); ++i) {
+    const auto& [name, argument] = instruction.arguments[i];
+    const bool* flag = std::get_if<bool>(&argument.value);
+    trains = trains || (name == "training" && flag != nullptr && *flag);
+    if (name.starts_with("running_") && std::holds_alternative<Ref>(argument.value)) {
+      statistics.push_back(i);
+    }
+  }
+  if (!trains || statistics.size() != 2) return;
+  op.effect = Operator::Effect::Updates;
+  op.target = "aten._native_batch_norm_legit_functional.default";
+  op.written = statistics;
+}
+
 }  // namespace
 
 std::string_view without_overload(std::string_view target) {
@@ -123,6 +144,7 @@ Operator resolve(const Instruction& instruction) {
     op.effect =
         is_listed(pure, kInPlaceViews) ? Operator::Effect::Reviews : Operator::Effect::Writes;
     op.written = {0};
+    if (pure.ends_with("dropout")) op.first_argument = "input";
     // An operator without a pure twin is registered under its own name.
     if (registry().find(target) == nullptr) {
       op.target = irregular != nullptr ? std::string(irregular->pure)
@@ -139,6 +161,7 @@ Operator resolve(const Instruction& instruction) {
     if (op.written.empty()) return op;
     op.target = irregular != nullptr ? irregular->pure : pure_of_out_form(stem, overload);
   }
+  note_running_statistics(instruction, op);
   op.lowering = registry().find(op.target);
   return op;
 }

@@ -25,6 +25,8 @@ struct Operator {
     Ignored,
     /// Writes its result into the arguments `written`.
     Writes,
+    /// Has results of its own, and writes the last ones of the pure operator into `written`.
+    Updates,
     /// Makes its first argument another view of the same elements: `unsqueeze_`, `t_`.
     Reviews,
   };
@@ -37,6 +39,8 @@ struct Operator {
   std::vector<size_t> written;
   /// The written arguments are no operands, and take the shapes of the results.
   bool is_out_form = false;
+  /// What the pure operator calls the first argument, if it has another name there.
+  std::string_view first_argument;
 };
 
 Operator resolve(const Instruction& instruction);

@@ -239,7 +239,6 @@ Datum lower_size(Builder& b, const Call& call) {
 Datum lower_item(Builder& b, const Call& call) {
   Value* x = emit::reshape(b, call.tensor("self"), {});
   if (is_integer(x->dtype())) return element_of(b, x);
-  if (is_complex(x->dtype())) unsupported("ONNX has no complex numbers");
   return number(x->dtype() == DType::Bool ? x : emit::cast(b, x, DType::Float64));
 }
 

@@ -13,7 +13,6 @@ Datum lower_convert(Builder& b, const Call& call) {
   const Array x = input(b, call);
   const Value* other = call.optional_tensor("other");
   const DType dtype = other != nullptr ? other->dtype() : call.dtype("dtype", x.dtype());
-  if (is_complex(dtype) && dtype != x.dtype()) unsupported("ONNX has no complex arithmetic");
   return x.to(dtype);
 }
 
@@ -23,13 +22,6 @@ Datum lower_copy(Builder& b, const Call& call) {
                                   x.shape());
 }
 
-/// Of a real tensor.
-Datum lower_real_part(Builder& b, const Call& call) {
-  const Array x = input(b, call);
-  if (is_complex(x.dtype())) unsupported("ONNX has no complex arithmetic");
-  return x;
-}
-
 }  // namespace
 
 void register_copies(Registry& registry) {
@@ -37,9 +29,10 @@ void register_copies(Registry& registry) {
                lower_same);
   registry.add({"aten.to", "aten._to_copy", "aten.type_as", "aten.to_dense"}, lower_convert);
   registry.add("aten.copy", lower_copy);
+  // Of real tensors.
   registry.add(
       {"aten.real", "aten.conj", "aten._conj", "aten.conj_physical", "aten._conj_physical"},
-      lower_real_part);
+      lower_same);
 }
 
 }  // namespace onnxsmith::aten::layout

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "aten/call.h"
@@ -56,6 +57,8 @@ struct View {
 /// The views that a call gives, one for each result. Absent unless the operator is one that may
 /// return views of its first argument; a `_copy` form is not.
 std::optional<std::vector<View>> views_of(const Call& call);
+/// `name` is as in "permute".
+bool is_view_operator(std::string_view name);
 View diagonal_view(const Shape& base, const Expr& offset, int64_t first, int64_t second);
 /// Where a slice or an index starts, counted from the front.
 Expr first_index(const View& view, const Shape& base);

@@ -405,6 +405,8 @@ std::optional<std::vector<View>> views_of(const Call& call) {
   return one != nullptr ? std::vector{one(base, call)} : many(base, call);
 }
 
+bool is_view_operator(std::string_view name) { return layout::describers().contains(name); }
+
 View diagonal_view(const Shape& base, const Expr& offset, int64_t first, int64_t second) {
   first = layout::axis_of(base, first);
   second = layout::axis_of(base, second);

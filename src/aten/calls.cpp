@@ -1,0 +1,135 @@
+// How the interpreter calls an operator, and what it does with one that writes.
+#include <algorithm>
+#include <utility>
+
+#include "aten/aliasing.h"
+#include "aten/interpreter.h"
+#include "base/error.h"
+#include "emit/arithmetic.h"
+
+namespace onnxsmith::aten {
+namespace {
+
+Place* only_place(const Variable& variable) {
+  if (variable.datum.tensor() == nullptr)
+    unsupported("only a single real tensor can be written to");
+  return variable.places.at(0);
+}
+
+/// Whether an `out` argument must be resized, which gives it new memory.
+bool has_other_shape(const Value* out, const Value* result) {
+  return out->rank() != result->rank() ||
+         !std::ranges::equal(out->shape(), result->shape(),
+                             [](const Expr& a, const Expr& b) { return !known_unequal(a, b); });
+}
+
+/// `as_strided` counts from the start of the storage, so that takes the place of `self`.
+void address_storage(Memory& memory, std::string_view name, Operands& operands) {
+  Place* self = operands.places.at(0);
+  Place* storage = memory.storage(self);
+  std::erase_if(operands.arguments, [](const NamedDatum& named) { return named.datum.is_none(); });
+  const bool has_offset =
+      std::ranges::count(operands.arguments, "storage_offset", &NamedDatum::name) > 0;
+  if (has_offset && root_of(self)->is_doubtful) {
+    unsupported("it is not known where the storage of its input starts. Call .clone() on that");
+  }
+  if (name == "as_strided_scatter") {
+    const Layout& layout = *self->layout;
+    if (layout.offset != 0 || same_strides(layout, dense_layout(layout.shape)) != true) {
+      unsupported("its input is not contiguous from the start of its storage");
+    }
+    return;
+  }
+  if (!has_offset) operands.arguments.push_back({"storage_offset", self->layout->offset});
+  operands.arguments[0].datum = storage->value;
+  operands.places[0] = storage;
+}
+
+}  // namespace
+
+Operands Interpreter::gather_operands(const Step& step) {
+  const auto& arguments = step.instruction->arguments;
+  Operands operands;
+  operands.arguments.reserve(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (step.op.is_out_form && std::ranges::count(step.op.written, i) > 0) continue;
+    const Variable variable = evaluate(arguments[i].argument);
+    const bool renamed = i == 0 && !step.op.first_argument.empty();
+    operands.arguments.push_back(
+        {renamed ? step.op.first_argument : arguments[i].name, read(variable)});
+    for (Place* place : variable.places) {
+      if (place != nullptr) operands.places.push_back(place);
+    }
+  }
+  return operands;
+}
+
+Variable Interpreter::call_operator(const Step& step) {
+  const Operator& op = step.op;
+  const std::string_view name = aten_name(op.target);
+  Operands operands = gather_operands(step);
+  if (name.starts_with("as_strided")) address_storage(*memory_, name, operands);
+  // `x[i] += y` ends by copying x[i] onto itself.
+  const bool writes = op.effect == Operator::Effect::Writes;
+  if (writes && name == "copy" && operands.places.size() == 2 &&
+      same_elements(operands.places[0], operands.places[1])) {
+    return {operands.arguments[0].datum, {operands.places[0]}};
+  }
+
+  const Call call(op.target, std::move(operands.arguments));
+  if (call.is_complex()) unsupported("ONNX has no complex arithmetic");
+  Variable result = {op.lowering(b_, call)};
+  if (writes) return write_results(step, result.datum);
+  if (op.effect == Operator::Effect::Updates) {
+    const Datum::List all = *result.datum.get<Datum::List>();
+    const auto updates = all.end() - std::ssize(op.written);
+    write_results(step, Datum::List(updates, all.end()));
+    const bool gives_one = aten_name(step.instruction->target) == "batch_norm";
+    result.datum = gives_one ? all[0] : Datum(Datum::List(all.begin(), updates));
+  }
+  if (memory_ != nullptr) {
+    result.places = place_results(*memory_, *step.instruction, call, operands.places, result.datum);
+  }
+  if (op.effect == Operator::Effect::Reviews) rebind(step.instruction->arguments[0], result);
+  return result;
+}
+
+Variable Interpreter::write_results(const Step& step, const Datum& results) {
+  const auto* items = results.get<Datum::List>();
+  const bool is_uniform = is_listed(aten_name(step.op.target), "fill zero");
+  Variables written;
+  for (const size_t index : step.op.written) {
+    const NamedArgument& argument = step.instruction->arguments[index];
+    Place* place = only_place(evaluate(argument.argument));
+    Value* value = (items != nullptr ? items->at(written.size()) : results).tensor();
+    if (value == nullptr) unsupported("a result that it writes has no ONNX form");
+    value = emit::cast(b_, value, place->value->dtype());
+
+    if (has_other_shape(place->value, value)) {
+      if (!step.op.is_out_form) unsupported("it changes the size of a tensor in place");
+      place = memory_->allocate(value, std::nullopt);
+      rebind(argument, {value, {place}});
+    } else if (step.op.is_out_form || value != memory_->read(place)) {
+      memory_->write(place, value, is_uniform);
+    }
+    written.push_back({value, {place}});
+  }
+  return items != nullptr ? make_list(std::move(written)) : written.at(0);
+}
+
+Variable Interpreter::read_stride(const Step& step) {
+  Operands operands = gather_operands(step);
+  Place* self = operands.places.at(0);
+  const Call call(step.op.target, std::move(operands.arguments));
+  if (!self->layout || (!call.has("dim") && root_of(self)->is_doubtful)) {
+    unsupported("it is not known how its input lies in memory. Call .clone() on that first");
+  }
+  if (!call.has("dim")) return {self->layout->offset};
+  return {self->layout->strides.at(wrap_axis(call.integer("dim"), self->value->rank()))};
+}
+
+void Interpreter::rebind(const NamedArgument& argument, const Variable& variable) {
+  if (const auto* ref = std::get_if<Ref>(&argument.argument.value)) lookup(*ref) = variable;
+}
+
+}  // namespace onnxsmith::aten
