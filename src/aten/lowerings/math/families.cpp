@@ -12,6 +12,8 @@ void register_math(Registry& registry) {
   math::register_products(registry);
   math::register_reductions(registry);
   math::register_rounding(registry);
+  math::register_searching(registry);
+  math::register_sorting(registry);
   math::register_transcendental(registry);
 }
 

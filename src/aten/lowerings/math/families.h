@@ -17,6 +17,8 @@ void register_logic(Registry& registry);
 void register_products(Registry& registry);
 void register_reductions(Registry& registry);
 void register_rounding(Registry& registry);
+void register_searching(Registry& registry);
+void register_sorting(Registry& registry);
 void register_transcendental(Registry& registry);
 
 }  // namespace math
