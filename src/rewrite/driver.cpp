@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "ops/infer.h"
+#include "rewrite/memo.h"
 #include "rewrite/patch.h"
 
 namespace onnxsmith::rewrite {
@@ -185,6 +186,7 @@ class Driver {
 }  // namespace
 
 void run(ir::Model& model, std::span<const Rule> rules, Journal& journal) {
+  const Memo memo;
   Driver(model, rules, journal).run();
 }
 
