@@ -4,6 +4,7 @@
 
 #include "aten/aliasing.h"
 #include "aten/interpreter.h"
+#include "aten/lowerings/math/complex.h"
 #include "base/error.h"
 #include "emit/arithmetic.h"
 
@@ -77,8 +78,8 @@ Variable Interpreter::call_operator(const Step& step) {
   }
 
   const Call call(op.target, std::move(operands.arguments));
-  if (call.is_complex()) unsupported("ONNX has no complex arithmetic");
-  Variable result = {op.lowering(b_, call)};
+  Variable result = {call.is_complex() ? lower_complex(b_, call, op.lowering)
+                                       : op.lowering(b_, call)};
   if (writes) return write_results(step, result.datum);
   if (op.effect == Operator::Effect::Updates) {
     const Datum::List all = *result.datum.get<Datum::List>();

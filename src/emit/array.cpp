@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/error.h"
 #include "emit/arithmetic.h"
 #include "emit/layout.h"
 #include "ops/views.h"

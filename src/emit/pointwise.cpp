@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/error.h"
 #include "ops/schema.h"
 #include "ops/views.h"
 

@@ -4,9 +4,11 @@ namespace onnxsmith::aten {
 
 void register_math(Registry& registry) {
   math::register_arithmetic(registry);
+  math::register_complex(registry);
   math::register_creation(registry);
   math::register_cumulative(registry);
   math::register_einsum(registry);
+  math::register_fourier(registry);
   math::register_gamma(registry);
   math::register_logic(registry);
   math::register_products(registry);

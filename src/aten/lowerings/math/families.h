@@ -9,9 +9,11 @@ void register_math(Registry& registry);
 namespace math {
 
 void register_arithmetic(Registry& registry);
+void register_complex(Registry& registry);
 void register_creation(Registry& registry);
 void register_cumulative(Registry& registry);
 void register_einsum(Registry& registry);
+void register_fourier(Registry& registry);
 void register_gamma(Registry& registry);
 void register_logic(Registry& registry);
 void register_products(Registry& registry);

@@ -38,7 +38,8 @@ Array insertion_points(const Array& sequence, const Array& values, bool right) {
   const auto longest = static_cast<uint64_t>(std::min(length.range().max, kLongestSequence));
   for (int step = std::bit_width(longest); step > 0; --step) {
     const Array middle = (low + high) / 2;
-    const Array element = padded.rank() == 1 ? padded.gather(0, middle) : gather_elements(padded, padded.rank() - 1, middle);
+    const Array element = padded.rank() == 1 ? padded.gather(0, middle)
+                                             : gather_elements(padded, padded.rank() - 1, middle);
     const Array onwards = precedes(element, values) & (middle < high);
     low = where(onwards, middle + 1, low);
     high = where(onwards, high, middle);
@@ -50,7 +51,8 @@ Datum search(Builder& b, const Call& call) {
   const std::string_view name = call.has("boundaries") ? "boundaries" : "sorted_sequence";
   const DType dtype = common_type(call, {name, "self"});
   Array sequence = input(b, call, name, dtype);
-  if (call.has("sorter")) sequence = gather_elements(sequence, sequence.rank() - 1, input(b, call, "sorter"));
+  if (call.has("sorter"))
+    sequence = gather_elements(sequence, sequence.rank() - 1, input(b, call, "sorter"));
   const bool right = call.flag("right", false) || call.text("side", "left") == "right";
   const Array points = insertion_points(sequence, input(b, call, "self", dtype), right);
   return call.flag("out_int32", false) ? points.to(DType::Int32) : points;
@@ -66,13 +68,15 @@ Datum isin(Builder& b, const Call& call) {
 }
 
 /// Results that were not asked for are empty.
-Datum unique_results(const Call& call, const Array& values, const Array& inverse, const Array& counts) {
+Datum unique_results(const Call& call, const Array& values, const Array& inverse,
+                     const Array& counts) {
   // With an axis, PyTorch gives all three in any case.
   const auto if_asked = [&](std::string_view flag, const Array& result) {
     const bool asked = call.has("dim") || call.flag(flag, false);
     return asked ? result : result.with(result.builder().ints({}));
   };
-  return Datum::List{values, if_asked("return_inverse", inverse), if_asked("return_counts", counts)};
+  return Datum::List{values, if_asked("return_inverse", inverse),
+                     if_asked("return_counts", counts)};
 }
 
 struct Runs {
@@ -112,7 +116,8 @@ Datum unique(Builder& b, const Call& call) {
   const auto [sorted, order] = top_k(x.flatten(), 0, sym::product(x.shape()), false);
   const Runs runs = runs_of(sorted, 0);
   const Array ranks = top_k(order, 0, order.dim(0), false).indices;
-  return unique_results(call, runs.values, runs.inverse.gather(0, ranks).reshape(x.shape()), runs.counts);
+  return unique_results(call, runs.values, runs.inverse.gather(0, ranks).reshape(x.shape()),
+                        runs.counts);
 }
 
 Datum unique_slices(Builder& b, const Call& call) {
@@ -125,7 +130,8 @@ Datum unique_slices(Builder& b, const Call& call) {
 /// The sum of the weights in each of `bins` bins. A weight whose `index` is `bins` counts in none.
 Array fill_bins(const Array& index, const Array& weights, const Expr& bins) {
   const Array zeros = emit::full(index.builder(), {bins + 1}, 0, weights.dtype());
-  return scatter_elements(zeros, 0, index, weights.expand(index.shape()), emit::Combine::Add).slice(0, 0, bins);
+  return scatter_elements(zeros, 0, index, weights.expand(index.shape()), emit::Combine::Add)
+      .slice(0, 0, bins);
 }
 
 Datum bincount(Builder& b, const Call& call) {
@@ -134,11 +140,14 @@ Datum bincount(Builder& b, const Call& call) {
   const Expr bins = as_integer(maximum(largest + 1, call.size("minlength", 0)));
   if (!call.has("weights")) return fill_bins(index, index.like(1), bins);
   const Array weights = input(b, call, "weights");
-  return fill_bins(index, weights.dtype() == DType::Float32 ? weights : weights.to(DType::Float64), bins);
+  return fill_bins(index, weights.dtype() == DType::Float32 ? weights : weights.to(DType::Float64),
+                   bins);
 }
 
-/// The range of a histogram of a vector: the given one, else that of the data; never a single point.
-std::pair<Array, Array> histogram_range(const Array& x, std::optional<std::pair<double, double>> given,
+/// The range of a histogram of a vector: the given one, else that of the data; never a single
+/// point.
+std::pair<Array, Array> histogram_range(const Array& x,
+                                        std::optional<std::pair<double, double>> given,
                                         double margin) {
   if (!given && x.dim(0) == 0) given = {0, 1};
   const Array low = given ? x.like(given->first) : x.reduce(Op::ReduceMin, {0});
@@ -178,7 +187,9 @@ std::pair<Array, Datum::List> histogram_of(const Call& call, const Array& points
     const Datum& bins = listed != nullptr ? listed->at(axis) : call["bins"];
     Array edges = x.with(bins.tensor());
     if (const auto* count = bins.get<Expr>()) {
-      const auto given = range.empty() ? std::nullopt : std::optional(std::pair(range.at(2 * axis), range.at(2 * axis + 1)));
+      const auto given = range.empty()
+                             ? std::nullopt
+                             : std::optional(std::pair(range.at(2 * axis), range.at(2 * axis + 1)));
       const auto [low, high] = histogram_range(x, given, 0.5);
       edges = evenly_spaced(low, high, *count + 1);
     }
@@ -192,7 +203,8 @@ std::pair<Array, Datum::List> histogram_of(const Call& call, const Array& points
   const Expr total = sym::product(shape);
   const Array weights = call.has("weight") ? input(b, call, "weight").flatten() : points.like(1);
   Array histogram = fill_bins(where(inside, index, total), weights, total).reshape(shape);
-  if (call.flag("density", false)) histogram = histogram / histogram.sum(all_axes(histogram)) / volume;
+  if (call.flag("density", false))
+    histogram = histogram / histogram.sum(all_axes(histogram)) / volume;
   return {histogram, all_edges};
 }
 

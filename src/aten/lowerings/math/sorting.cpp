@@ -32,7 +32,8 @@ struct Lane {
 Lane lane_of(Builder& b, const Call& call) {
   const Array given = input(b, call);
   const Array x = at_least_vector(given);
-  return {x, wrap_axis(call.integer("dim", -1), x.rank()), given.rank() == 0, call.flag("keepdim", false)};
+  return {x, wrap_axis(call.integer("dim", -1), x.rank()), given.rank() == 0,
+          call.flag("keepdim", false)};
 }
 
 Datum ranked(Builder& b, const Call& call, const std::optional<Expr>& count, bool largest) {
@@ -90,7 +91,8 @@ Datum mode(Builder& b, const Call& call) {
   const Ranked sorted = lane.sorted();
   const Array positions = lane.x.positions(lane.axis);
   const Array before = sorted.values.gather(lane.axis, maximum(positions.flatten() - 1, 0));
-  const Array run_start = running_extremum(where(sorted.values.equals(before), 0, positions), lane.axis, true);
+  const Array run_start =
+      running_extremum(where(sorted.values.equals(before), 0, positions), lane.axis, true);
   return pick(lane, sorted, arg_extremum(positions - run_start, lane.axis, true, true));
 }
 
@@ -106,12 +108,16 @@ Datum quantile(Builder& b, const Call& call) {
   Array rank = at_least_vector(fractions) * maximum(numbers - 1, 0).to(given.dtype());
   if (!kSkipsNan) rank = where(numbers < lane.length(), lane.length() - 1, rank);
   const Array sorted = lane.sorted().values;
-  const auto at = [&](const Array& place) { return gather_elements(sorted, sorted.rank() - 1, place.to(DType::Int64)); };
+  const auto at = [&](const Array& place) {
+    return gather_elements(sorted, sorted.rank() - 1, place.to(DType::Int64));
+  };
   const Array below = rank.apply(Op::Floor);
   const Array above = rank.apply(Op::Ceil);
 
   const std::string method = call.text("interpolation", "linear");
-  Array result = at(method == "higher" ? above : method == "nearest" ? emit::round_even(rank) : below);
+  Array result = at(method == "higher"    ? above
+                    : method == "nearest" ? emit::round_even(rank)
+                                          : below);
   if (method == "linear") result = interpolate(result, at(above), rank - below);
   if (method == "midpoint") result = interpolate(result, at(above), result.like(0.5));
 
@@ -128,7 +134,9 @@ Datum quantile(Builder& b, const Call& call) {
 
 void register_sorting(Registry& registry) {
   registry.add("aten.sort", sort);
-  registry.add("aten.argsort", [](Builder& b, const Call& call) { return sort(b, call).get<Datum::List>()->back(); });
+  registry.add("aten.argsort", [](Builder& b, const Call& call) {
+    return sort(b, call).get<Datum::List>()->back();
+  });
   registry.add("aten.msort", msort);
   registry.add("aten.topk", [](Builder& b, const Call& call) {
     return ranked(b, call, call.size("k"), call.flag("largest", true));
