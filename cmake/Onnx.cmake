@@ -26,6 +26,13 @@ foreach(proto onnx-ml onnx-operators-ml onnx-data)
   list(APPEND onnx_sources "${generated}.cc")
 endforeach()
 
+# A list of the default domain's schemas lets `ops` build only those that a model uses.
+file(READ "${onnx_root}/onnx/defs/operator_sets.h" operator_sets)
+string(REGEX MATCHALL "class [A-Z_]+\\(Onnx, [0-9]+, [A-Za-z0-9]+\\)" schemas "${operator_sets}")
+list(TRANSFORM schemas REPLACE "^.*Onnx, " "ONNXSMITH_SCHEMA(")
+list(JOIN schemas "\n" schemas)
+file(CONFIGURE OUTPUT "${onnx_root}/onnx/schema_list.inc" CONTENT "${schemas}\n")
+
 add_library(onnx STATIC ${onnx_sources})
 target_include_directories(onnx SYSTEM PUBLIC "${onnx_root}")
 target_compile_definitions(onnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LITE_PROTO=1

@@ -7,9 +7,19 @@
 #include <atomic>
 #include <bitset>
 #include <deque>
+#include <memory>
 #include <mutex>
 
 #include "ops/libonnx.h"
+
+namespace onnx {
+#define ONNXSMITH_SCHEMA(version, name)                           \
+  class ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, version, name); \
+  template <>                                                     \
+  OpSchema GetOpSchema<ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, version, name)>();
+#include <onnx/schema_list.inc>
+#undef ONNXSMITH_SCHEMA
+}  // namespace onnx
 
 namespace onnxsmith::ops {
 namespace {
@@ -21,13 +31,35 @@ constexpr int kOpsetSlots = 64;
 
 /// A schema, and the tensor types that each of its inputs takes.
 struct Form {
-  const onnx::OpSchema* schema = nullptr;
+  std::unique_ptr<onnx::OpSchema> schema;
   std::vector<std::bitset<kDTypeCount>> input_dtypes;
 };
 
+struct Definition {
+  std::string_view name;
+  int since = 0;
+  onnx::OpSchema (*build)() = nullptr;
+};
+
+// libonnx's registry would build them all at its first use, which takes longer than a small model.
+constexpr Definition kDefinitions[] = {
+#define ONNXSMITH_SCHEMA(version, name) \
+  {#name, version,                      \
+   onnx::GetOpSchema<onnx::ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, version, name)>},
+#include <onnx/schema_list.inc>  // NOLINT(readability-duplicate-include)
+#undef ONNXSMITH_SCHEMA
+};
+
 Form make_form(Op op, int opset) {
-  Form form = {.schema = onnx::OpSchemaRegistry::Schema(std::string(ir::name(op)), opset)};
-  if (form.schema == nullptr) return form;
+  const std::string_view name = ir::name(op);
+  const Definition* newest = nullptr;
+  for (const Definition& definition : kDefinitions) {
+    if (definition.name != name || definition.since > opset) continue;
+    if (newest == nullptr || newest->since < definition.since) newest = &definition;
+  }
+  if (newest == nullptr) return {};
+  Form form = {.schema = std::make_unique<onnx::OpSchema>(newest->build())};
+  form.schema->Finalize();
   for (const Parameter& input : form.schema->inputs()) {
     auto& dtypes = form.input_dtypes.emplace_back();
     for (const onnx::DataType type : input.GetTypes()) {
@@ -70,7 +102,7 @@ bool may_train(const ir::Node& dropout) {
 
 }  // namespace
 
-const onnx::OpSchema* find_schema(Op op, int opset) { return find_form(op, opset).schema; }
+const onnx::OpSchema* find_schema(Op op, int opset) { return find_form(op, opset).schema.get(); }
 
 int newest_opset() {
   static const int newest =
