@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "emit/arithmetic.h"
 #include "emit/layout.h"
 #include "emit/pointwise.h"
 #include "emit/resize.h"

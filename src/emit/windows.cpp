@@ -48,17 +48,6 @@ Value* spread(Builder& b, Value* x, int64_t axis, int64_t stride) {
   return reshape(b, pad(b, unsqueeze(b, x, {axis + 1}), Shape(zeros.size(), 0), zeros), shape);
 }
 
-// Sums each window of the padded input, one axis after the other.
-Value* window_sums(Builder& b, Value* x, const Window& window) {
-  Value* sums = pad_for(b, x, window);
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const int64_t at = x->rank() - static_cast<int64_t>(window.rank() - axis);
-    Value* positions = window_positions(b, window, axis, window.count(axis, x->dim(at)));
-    sums = reduce(b, Op::ReduceSum, gather(b, sums, at, positions), {at}, false);
-  }
-  return sums;
-}
-
 Value* pad_with_least(Builder& b, Value* x, const Window& window) {
   const double least = is_float(x->dtype()) ? -kInfinite : lowest(x->dtype());
   return pad_for(b, x, window, b.scalar_like(x, least));
@@ -213,6 +202,16 @@ Value* pixel_shuffle(Builder& b, Value* x, int64_t block) {
   return reshape(b, transpose(b, blocks, {0, 3, 1, 4, 2}), result);
 }
 
+Value* window_sums(Builder& b, Value* x, const Window& window) {
+  Value* sums = pad_for(b, x, window);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t at = x->rank() - static_cast<int64_t>(window.rank() - axis);
+    Value* positions = window_positions(b, window, axis, window.count(axis, x->dim(at)));
+    sums = reduce(b, Op::ReduceSum, gather(b, sums, at, positions), {at}, false);
+  }
+  return sums;
+}
+
 Value* average_pool(Builder& b, Value* x, const Window& window, bool count_padding) {
   if (has_kernel(b, Op::AveragePool, x)) {
     Attributes attributes = window_attributes(window, false);
@@ -230,13 +229,16 @@ Maxima Maxima::of(Builder& b, Value* x, int64_t spatial) {
   return {x, reshape(b, iota(b, sym::product(plane)), plane)};
 }
 
+Maxima Maxima::over(Builder& b, int64_t axis) const {
+  Value* best = reduce(b, Op::ReduceMax, values, {axis}, false);
+  Value* beaten = less(b, values, unsqueeze(b, best, {axis}));
+  Value* places = where(b, beaten, b.integer(kNoIndex), indices);
+  return {best, reduce(b, Op::ReduceMin, places, {axis}, false)};
+}
+
 Maxima Maxima::pooled(Builder& b, int64_t axis, Value* positions) const {
-  const Ints taps = {axis - 1};
-  Value* candidates = gather(b, values, axis, positions);
-  Value* best = reduce(b, Op::ReduceMax, candidates, taps, false);
-  Value* beaten = less(b, candidates, unsqueeze(b, best, taps));
-  Value* places = where(b, beaten, b.integer(kNoIndex), gather(b, indices, axis, positions));
-  return {best, reduce(b, Op::ReduceMin, places, taps, false)};
+  const Maxima taps = {gather(b, values, axis, positions), gather(b, indices, axis, positions)};
+  return taps.over(b, axis - 1);
 }
 
 Maxima max_pool(Builder& b, Value* x, const Window& window) {

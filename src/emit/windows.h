@@ -45,7 +45,9 @@ Value* conv_transpose(Builder& b, Value* x, Value* weight, Value* bias, Window w
 /// Moves groups of `block` * `block` channels, the third axis from the end, into pixels.
 Value* pixel_shuffle(Builder& b, Value* x, int64_t block);
 
-/// The mean of each window, which is not dilated.
+/// By gathering, one axis after the other.
+Value* window_sums(Builder& b, Value* x, const Window& window);
+/// The mean of each window, which is not dilated. Integers truncate.
 Value* average_pool(Builder& b, Value* x, const Window& window, bool count_padding);
 
 struct Maxima {
@@ -55,6 +57,8 @@ struct Maxima {
 
   /// The elements of `x`, each as its own maximum, with planes of `spatial` axes.
   static Maxima of(Builder& b, Value* x, int64_t spatial);
+  /// Reduces one axis, which counts from the end.
+  Maxima over(Builder& b, int64_t axis) const;
   /// Pools one axis, which counts from the end, over `positions`: [taps, windows].
   Maxima pooled(Builder& b, int64_t axis, Value* positions) const;
 };

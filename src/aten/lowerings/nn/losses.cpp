@@ -14,6 +14,12 @@ namespace onnxsmith::aten {
 Loss::Loss(Builder& b, const Call& call, math::Names promoting)
     : b_(b), call_(call), dtype_(math::common_type(call, promoting)) {}
 
+Loss Loss::of_floats(Builder& b, const Call& call, math::Names promoting) {
+  Loss loss(b, call, promoting);
+  loss.dtype_ = floating(loss.dtype_);
+  return loss;
+}
+
 Array Loss::operator[](std::string_view name) const {
   return math::input(b_, call_, name, emit::working_type(dtype_));
 }
@@ -93,8 +99,7 @@ Datum lower_kl_div(Builder& b, const Call& call) {
 }
 
 Datum lower_poisson_nll_loss(Builder& b, const Call& call) {
-  const Loss loss(b, call, {"input", "target"});
-  if (!is_float(loss.dtype())) unsupported("it needs floats, not {}", name(loss.dtype()));
+  const Loss loss = Loss::of_floats(b, call, {"input", "target"});
   const Array x = loss["input"];
   const Array target = loss["target"];
   const bool in_logarithms = call.flag("log_input", true);
@@ -122,15 +127,14 @@ Datum lower_hinge_embedding_loss(Builder& b, const Call& call) {
 }
 
 Datum lower_margin_ranking_loss(Builder& b, const Call& call) {
-  const Loss loss(b, call, {"input1", "input2", "target", "margin"});
+  const Loss loss = Loss::of_floats(b, call, {"input1", "input2", "target"});
   const Array lead = loss["input1"] - loss["input2"];
   return loss.reduced(maximum(call.real("margin", 0) - loss["target"] * lead, 0));
 }
 
 Datum lower_cosine_embedding_loss(Builder& b, const Call& call) {
   constexpr double kEpsilon = 1e-12;
-  const Loss loss(b, call, {"input1", "input2"});
-  if (!is_float(loss.dtype())) unsupported("it needs floats, not {}", name(loss.dtype()));
+  const Loss loss = Loss::of_floats(b, call, {"input1", "input2"});
   const Array x = loss["input1"];
   const Array y = loss["input2"];
   const Array target = math::input(b, call, "target");
@@ -162,8 +166,7 @@ Datum lower_pairwise_distance(Builder& b, const Call& call) {
 }
 
 Datum lower_triplet_margin_loss(Builder& b, const Call& call) {
-  const Loss loss(b, call, {"anchor", "positive", "negative"});
-  if (!is_float(loss.dtype())) unsupported("it needs floats, not {}", name(loss.dtype()));
+  const Loss loss = Loss::of_floats(b, call, {"anchor", "positive", "negative"});
   const Array anchor = loss["anchor"];
   const Array positive = loss["positive"];
   const Array negative = loss["negative"];

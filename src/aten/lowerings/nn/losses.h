@@ -14,6 +14,8 @@ class Loss {
  public:
   /// The result has the type to which `promoting` promote.
   Loss(Builder& b, const Call& call, math::Names promoting);
+  /// The same, but float32 in the place of an integer type.
+  static Loss of_floats(Builder& b, const Call& call, math::Names promoting);
 
   Array operator[](std::string_view name) const;
   /// Times the argument "weight", if there is one.

@@ -5,6 +5,7 @@
 #include "aten/lowerings/nn/families.h"
 #include "base/error.h"
 #include "emit/floats.h"
+#include "emit/indexing.h"
 #include "emit/layout.h"
 #include "emit/normalization.h"
 #include "emit/windows.h"
@@ -12,6 +13,7 @@
 namespace onnxsmith::aten {
 namespace {
 
+using emit::Array;
 using emit::Maxima;
 using emit::Window;
 
@@ -51,8 +53,10 @@ Datum lower_max_pool(Builder& b, const Call& call) {
 Value* average(Builder& b, const Call& call, Value* x) {
   Window window = window_of(call, x);
   if (call.has("divisor_override")) {
-    const double ratio = element_count(window.kernel) / call.real("divisor_override");
-    return scaled(b, average_pool(b, x, window, true), ratio);
+    const double divisor = call.real("divisor_override");
+    if (divisor == 0) fail("divisor_override is 0");
+    if (!is_float(x->dtype())) return divided(b, window_sums(b, x, window), divisor);
+    return scaled(b, average_pool(b, x, window, true), element_count(window.kernel) / divisor);
   }
   const bool count_padding = call.flag("count_include_pad", true);
   if (!count_padding || window.begin == window.end) {
@@ -70,9 +74,6 @@ Value* average(Builder& b, const Call& call, Value* x) {
 
 Datum lower_avg_pool(Builder& b, const Call& call) {
   const Batch batch(b, call.tensor("self"), spatial_rank(call));
-  if (!is_float(batch.input()->dtype())) {
-    unsupported("ONNX has no average pool of {}", name(batch.input()->dtype()));
-  }
   return batch.restore(average(b, call, batch.input()));
 }
 
@@ -180,6 +181,42 @@ Datum lower_adaptive_max_pool(Builder& b, const Call& call) {
   return with_indices_if(true, batch, maxima);
 }
 
+// Each plane has windows of its own, placed by its random samples.
+Datum lower_fractional_max_pool(Builder& b, const Call& call) {
+  const Shape sizes = output_sizes(call);
+  const int64_t spatial = std::ssize(sizes);
+  const Ints kernel = per_axis(call, "kernel_size", Ints(spatial, 0), 1);
+  const Batch batch(b, call.tensor("self"), spatial);
+  const Array x(b, batch.input());
+  const Array samples = Array(b, call.tensor("random_samples")).slice(0, 0, x.dim(0));
+
+  // The positions in the flattened plane: [N, C, taps, windows].
+  Array positions = full(b, {1, 1, 1, 1}, 0, DType::Int64);
+  for (int64_t axis = 0; axis < spatial; ++axis) {
+    const Expr last = x.dim(2 + axis) - kernel[axis];
+    const Array sample = samples.select(2, spatial == 2 ? 1 - axis : axis).unsqueeze({2, 3});
+    const Array pace = sample.like(last) / max(sizes[axis] - 1, 1);
+    const Array index = x.with(iota(b, sizes[axis]));
+    const Array first = (sample * pace).to(DType::Int64);
+    const Array starts = ((index.to(sample.dtype()) + sample) * pace).to(DType::Int64) - first;
+    const Array taps = x.with(iota(b, kernel[axis])).unsqueeze({1});
+    const Array along = (where(index < sizes[axis] - 1, starts, last) + taps).unsqueeze({2, 4});
+    const Shape shape = {x.dim(0), x.dim(1), positions.dim(2) * kernel[axis],
+                         positions.dim(3) * sizes[axis]};
+    positions = (positions.unsqueeze({3, 5}) * x.dim(2 + axis) + along).reshape(shape);
+  }
+  const Array planes =
+      x.reshape({x.dim(0), x.dim(1), sym::product(std::span(x.shape()).subspan(2))});
+  const Shape flat = {x.dim(0), x.dim(1), positions.dim(2) * positions.dim(3)};
+  const Array windows = gather_elements(planes, 2, positions.reshape(flat));
+  const Maxima maxima =
+      Maxima{windows.reshape(positions.shape()).value(), positions.value()}.over(b, -2);
+  Shape result = sizes;
+  result.insert(result.begin(), {x.dim(0), x.dim(1)});
+  return with_indices_if(true, batch,
+                         {reshape(b, maxima.values, result), reshape(b, maxima.indices, result)});
+}
+
 }  // namespace
 
 void register_pools(Registry& registry) {
@@ -193,6 +230,8 @@ void register_pools(Registry& registry) {
                lower_adaptive_avg_pool);
   registry.add({"aten.adaptive_max_pool1d", "aten.adaptive_max_pool2d", "aten.adaptive_max_pool3d"},
                lower_adaptive_max_pool);
+  registry.add({"aten.fractional_max_pool2d", "aten.fractional_max_pool3d"},
+               lower_fractional_max_pool);
 }
 
 }  // namespace onnxsmith::aten
