@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "ops/arguments.h"
 #include "ops/schema.h"
 #include "tensor/recipes.h"
 
@@ -111,9 +112,9 @@ void nudge_weights(ir::Model& model) {
   size_t nudged = 0;
   for (size_t id = 0, count = model.value_count(); id < count; ++id) {
     ir::Value& value = model.value(id);
-    const Tensor* weight = value.constant();
-    if (weight == nullptr || value.unused() || !is_float(value.dtype()) ||
-        weight->size() < kSmallestWeight ||
+    const std::optional<Tensor> weight =
+        value.unused() ? std::nullopt : ops::constant_tensor(&value);
+    if (!weight || !is_float(value.dtype()) || weight->size() < kSmallestWeight ||
         !std::ranges::all_of(value.uses(), reads_weights, &ir::Use::node)) {
       continue;
     }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ir/model.h"
+#include "ops/arguments.h"
 #include "ops/views.h"
 
 namespace onnxsmith::verify {
@@ -87,7 +88,7 @@ ir::Shape index_limits(const ir::Use& use) {
 std::optional<sym::Expr> position_count(const ir::Value* value) {
   constexpr int kMostSteps = 16;
   for (int step = 0; step < kMostSteps && value != nullptr; ++step) {
-    if (const Tensor* constant = value->constant()) {
+    if (const auto constant = ops::constant_tensor(value)) {
       return constant->size() > 1 ? std::optional<sym::Expr>(constant->size()) : std::nullopt;
     }
     ir::Node* producer = value->producer();

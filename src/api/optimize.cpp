@@ -1,0 +1,150 @@
+#include "api/optimize.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "api/check.h"
+#include "api/inputs.h"
+#include "api/stopwatch.h"
+#include "base/error.h"
+#include "io/onnx.h"
+#include "ops/infer.h"
+#include "ops/schema.h"
+#include "opt/pipeline.h"
+
+namespace onnxsmith::api {
+namespace {
+
+/// Before it, operators broadcast in another way.
+constexpr int kOldestOpset = 7;
+
+void check_opset(const ir::Model& model, const std::optional<int>& asked) {
+  const int opset = model.opset();
+  const bool has_standard_node = std::ranges::any_of(
+      model.graph().nodes(), [](const ir::Node* node) { return !node->is(ir::Op::Other); });
+  if (has_standard_node && opset < kOldestOpset) {
+    unsupported(
+        "the model has opset {}, but optimize needs {} or later. Raise it with "
+        "onnx.version_converter first",
+        opset, kOldestOpset);
+  }
+  if (opset > ops::newest_opset()) {
+    unsupported(
+        "the model has opset {}, but this onnxsmith knows opsets up to {}. Update onnxsmith", opset,
+        ops::newest_opset());
+  }
+  if (asked && *asked != opset) {
+    unsupported(
+        "optimize keeps the model's opset, {}, and cannot convert it to {}. Export the model at "
+        "that opset instead",
+        opset, *asked);
+  }
+}
+
+/// Makes the changes that the user asked for, which verification takes as given.
+void prepare(ir::Model& model, const OptimizeOptions& options) {
+  for (ir::Value* input : ir::Values(model.graph().inputs())) {
+    if (options.freeze_initializers && input->default_value) freeze(*input);
+  }
+  fix_shapes(model, options.shapes);
+  ops::infer(model);
+  if (!options.shapes.empty()) declare_output_sizes(model);
+}
+
+verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model,
+                                const std::vector<rewrite::Rule>& rules,
+                                const OptimizeOptions& options, Result& result) {
+  if (options.verify)
+    return optimize_verified(*model, rules, options.check, result, options.explain);
+  verify::Optimized optimized{.model = std::move(model),
+                              .journal = {.keep_refusals = options.explain}};
+  opt::optimize(*optimized.model, rules, optimized.journal);
+  return optimized;
+}
+
+void report_rules(const verify::Optimized& optimized, OptimizeResult& result) {
+  for (const rewrite::Step& step : optimized.journal.steps)
+    ++result.rules[std::string(step.site.rule)];
+  for (const auto& [rule, node, message] : optimized.undone)
+    result.undone.push_back({rule, node, message});
+  for (const rewrite::Refusal& refusal : optimized.journal.refusals) {
+    const ir::Node& node = optimized.model->node(refusal.node);
+    if (!node.removed())
+      result.refusals.push_back({std::string(refusal.rule), ir::describe(node), refusal.reason});
+  }
+}
+
+void hint_at_freezing(const ir::Graph& graph, Result& result) {
+  const auto count = std::ranges::count_if(
+      graph.inputs(), [](const ir::Value* input) { return input->default_value.has_value(); });
+  if (count == 0) return;
+  result.warnings.push_back(
+      formatted("{} initializer{} also listed as input, which keeps rules from treating {} as "
+                "constant. To allow that, pass "
+                "--freeze-initializers (freeze_initializers=True)",
+                count, count == 1 ? " is" : "s are", count == 1 ? "it" : "them"));
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
+}
+
+}  // namespace
+
+OptimizeResult optimize(const Source& source, const std::optional<std::string>& path,
+                        const OptimizeOptions& options) {
+  const Stopwatch stopwatch;
+  check_target(options.target);
+  if (options.verify) validate(options.check);
+  if (!options.verify && options.check.require_verified)
+    fail("verification cannot be both required and turned off");
+  if (!path && options.external_data == true)
+    fail("external data needs a path to write the model to");
+  const std::vector<rewrite::Rule> rules = opt::rules_without(options.skip);
+  if (path) check_writable(*path);
+
+  auto [model, bytes] = load(source);
+  check_opset(*model, options.opset);
+  OptimizeResult result;
+  result.before = summarize(*model, bytes);
+  prepare(*model, options);
+  hint_at_freezing(model->graph(), result);
+  const verify::Optimized optimized = rewrite_model(std::move(model), rules, options, result);
+
+  if (path) {
+    result.path = *path;
+    const io::WriteOptions write{.external_data = options.external_data,
+                                 .replaces_source = is_same_file(source.path, *path)};
+    bytes = io::write_model(*optimized.model, *path, write).bytes;
+  } else {
+    result.model = io::serialize_model(*optimized.model);
+    bytes = result.model.size();
+  }
+  report_rules(optimized, result);
+  result.after = summarize(*optimized.model, bytes);
+  result.nodes = result.after.nodes;
+  result.seconds = stopwatch.seconds();
+  return result;
+}
+
+void check_target(std::string_view target) {
+  if (target != "onnx") {
+    unsupported(
+        "the target {} is not supported. The only one is 'onnx': standard operators of the model's "
+        "opset",
+        quote(target));
+  }
+}
+
+std::vector<RuleInfo> list_rules() {
+  constexpr std::array<std::string_view, 3> kExactness = {"exact", "rounding", "approximate"};
+  std::vector<RuleInfo> rules;
+  for (const rewrite::Rule& rule : opt::all_rules()) {
+    rules.push_back({rule.name, kExactness.at(static_cast<size_t>(rule.exactness)), rule.summary});
+  }
+  return rules;
+}
+
+}  // namespace onnxsmith::api

@@ -1,0 +1,115 @@
+#include "api/optimize.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <utility>
+
+#include "api/json.h"
+#include "base/error.h"
+#include "cli/printing.h"
+
+namespace onnxsmith::cli {
+namespace {
+
+void print_rule_list(const Printing& printing) {
+  const std::vector<api::RuleInfo> rules = api::list_rules();
+  if (printing.json) {
+    std::puts(api::to_json(rules).c_str());
+    return;
+  }
+  std::vector<Row> rows;
+  for (const auto& [name, exactness, summary] : rules) {
+    rows.push_back({std::string(name), std::string(exactness), std::string(summary)});
+  }
+  print_table(rows, "lll");
+}
+
+void print_sizes(const api::Summary& before, const api::Summary& after) {
+  std::map<std::string, std::pair<int64_t, int64_t>> counts;
+  for (const auto& [type, count] : before.operators) counts[type].first = count;
+  for (const auto& [type, count] : after.operators) counts[type].second = count;
+  const auto row = [](const std::string& label, int64_t was, int64_t is) {
+    return Row{label, grouped(was), grouped(is),
+               is == was ? "" : (is > was ? "+" : "") + grouped(is - was)};
+  };
+  std::vector<Row> rows = {{"", "before", "after"}};
+  for (const auto& [type, count] : counts) rows.push_back(row(type, count.first, count.second));
+  rows.push_back(row("nodes", before.nodes, after.nodes));
+  rows.push_back(row("parameters", before.parameters, after.parameters));
+  rows.push_back({"size", human_bytes(before.bytes), human_bytes(after.bytes)});
+  print_table(rows, "lrrr");
+}
+
+void print_applied(const std::map<std::string, int64_t>& rules) {
+  if (rules.empty()) return;
+  std::vector<std::pair<std::string, int64_t>> sorted(rules.begin(), rules.end());
+  std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, int64_t>::second);
+  std::vector<Row> rows = {{}, {"rule", "applied"}};
+  for (const auto& [rule, count] : sorted) rows.push_back({rule, grouped(count)});
+  print_table(rows, "lr");
+}
+
+void print_refusals(const std::vector<api::Omission>& refusals) {
+  constexpr size_t kMostNodesListed = 3;
+  std::map<std::string, std::vector<std::string>> nodes;
+  for (const auto& [rule, node, reason] : refusals)
+    nodes[rule + " refused: " + reason].push_back(node);
+  print_line("");
+  if (nodes.empty()) print_line("No rule refused a near match.");
+  for (const auto& [finding, places] : nodes) {
+    print_line(finding);
+    for (size_t i = 0; i < std::min(places.size(), kMostNodesListed); ++i)
+      print_line("  at " + places[i]);
+    if (places.size() > kMostNodesListed)
+      print_line(formatted("  and {} more", places.size() - kMostNodesListed));
+  }
+}
+
+std::vector<std::string> rule_names(const std::vector<std::string>& lists) {
+  std::vector<std::string> names;
+  for (std::string list : lists) {
+    std::ranges::replace(list, ' ', ',');
+    std::ranges::replace(list, '-', '_');
+    for (const std::string_view name : split(list, ',')) {
+      if (!name.empty()) names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+int optimize_command(const OptimizeArguments& arguments, const Printing& printing) {
+  if (arguments.list_rules) {
+    print_rule_list(printing);
+    return kDone;
+  }
+  if (arguments.input.empty() || arguments.output.empty()) {
+    fail("optimize needs a model and a path to write to: onnxsmith optimize IN.onnx OUT.onnx");
+  }
+  arguments.write.validate();
+  const api::OptimizeOptions options{
+      .opset = arguments.write.opset,
+      .verify = !arguments.write.no_verify,
+      .freeze_initializers = arguments.freeze_initializers,
+      .shapes = arguments.shapes,
+      .skip = rule_names(arguments.skip),
+      .explain = arguments.explain,
+      .external_data = arguments.write.external_data ? std::optional(true) : std::nullopt,
+      .check = arguments.check.options(),
+  };
+  const api::OptimizeResult result =
+      api::optimize({.path = arguments.input}, arguments.output, options);
+  const auto print_text = [&] {
+    print_sizes(result.before, result.after);
+    print_applied(result.rules);
+    if (arguments.explain) print_refusals(result.refusals);
+    print_line("");
+    print_line(formatted("Wrote {} in {:.2f} s: {}", result.path, result.seconds, verdict(result)));
+  };
+  report(result, printing, [&] { return api::to_json(result); }, print_text);
+  return kDone;
+}
+
+}  // namespace onnxsmith::cli
