@@ -18,7 +18,8 @@ fs::path real(const fs::path& path) {
 
 bool lies_within(const fs::path& file, const fs::path& folder) {
   return !folder.empty() &&
-         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+             folder.end();
 }
 
 /// Hugging Face's cache fills `snapshots/<revision>/` with links into the `blobs/` beside it.
@@ -69,6 +70,12 @@ const Buffer& DataFolder::open(std::string_view location) {
   const auto found = files_.find(std::string(location));
   if (found != files_.end()) return found->second;
   return files_.emplace(location, Buffer::map(resolve(location))).first->second;
+}
+
+uint64_t DataFolder::total_bytes() const {
+  uint64_t total = 0;
+  for (const auto& [location, file] : files_) total += file.bytes.size();
+  return total;
 }
 
 }  // namespace onnxsmith::io

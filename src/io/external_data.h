@@ -18,6 +18,8 @@ class DataFolder {
 
   /// Throws if the file is missing, or outside the folder.
   const Buffer& open(std::string_view location);
+  /// Of the files that were opened.
+  uint64_t total_bytes() const;
 
  private:
   std::string resolve(std::string_view location) const;

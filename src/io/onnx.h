@@ -18,6 +18,8 @@ namespace onnxsmith::io {
 
 /// A binary file with its external data, or ONNX's text syntax.
 std::unique_ptr<ir::Model> read_model(const std::string& path);
+/// Also gives the size of the file and its data files together.
+std::unique_ptr<ir::Model> read_model(const std::string& path, uint64_t& bytes);
 /// External data is looked for in `folder`, and refused without one.
 std::unique_ptr<ir::Model> parse_model(const Buffer& bytes,
                                        const std::optional<std::string>& folder = std::nullopt);

@@ -44,7 +44,8 @@ struct Scope {
   bool sorted = true;
 
   void define(std::string_view name, ir::Value* value) {
-    if (name.empty()) fail("the graph {} has an input or initializer without a name", quote(graph->name));
+    if (name.empty())
+      fail("the graph {} has an input or initializer without a name", quote(graph->name));
     if (!values.emplace(name, value).second) {
       fail("the value {} is defined twice, but ONNX allows each name once", quote(name));
     }
@@ -89,8 +90,10 @@ int default_opset(const std::vector<ir::OpsetImport>& imports, int otherwise) {
     if (!is_default_domain(domain)) continue;
     if (version < 1) fail("opset {} does not exist", version);
     if (version > newest_known_opset()) {
-      unsupported("the model has opset {}, but this onnxsmith knows only those up to {}. Upgrade "
-                  "onnxsmith, or export the model with an older opset", version, newest_known_opset());
+      unsupported(
+          "the model has opset {}, but this onnxsmith knows only those up to {}. Upgrade "
+          "onnxsmith, or export the model with an older opset",
+          version, newest_known_opset());
     }
     opset = static_cast<int>(version);
   }
@@ -125,7 +128,7 @@ List numbers_of(const std::vector<Field>& fields) {
 
 class Decoder {
  public:
-  Decoder(const Buffer& file, DataFolder folder) : file_(file), folder_(std::move(folder)) {}
+  Decoder(const Buffer& file, DataFolder& folder) : file_(file), folder_(folder) {}
 
   std::unique_ptr<ir::Model> model() && {
     Protos graphs;
@@ -242,7 +245,8 @@ class Decoder {
   }
 
   void body(const Body& parts, ir::Graph& graph, Scope* outer) {
-    Scope scope = {.outer = outer, .depth = outer != nullptr ? outer->depth + 1 : 0, .graph = &graph};
+    Scope scope = {
+        .outer = outer, .depth = outer != nullptr ? outer->depth + 1 : 0, .graph = &graph};
     if (scope.depth > kDeepestGraph) fail("subgraphs are nested more than {} deep", kDeepestGraph);
     scope.values.reserve(parts.nodes.size() + parts.initializers.size());
     inputs_and_initializers(parts, scope);
@@ -286,7 +290,8 @@ class Decoder {
       if (initial != by_name.end() && lists_constants) {
         input = model_->new_constant(initial->second);
       } else {
-        input = graph.add_input({}, is_main ? types_.decode_input(info.type) : types_.decode(info.type));
+        input = graph.add_input(
+            {}, is_main ? types_.decode_input(info.type) : types_.decode(info.type));
         if (initial != by_name.end()) input->default_value = initial->second;
       }
       input->declaration = info.declaration;
@@ -333,7 +338,8 @@ class Decoder {
     }
     if (op_type.empty()) throw wire::Malformed("a node names no operator");
     ir::Graph& graph = *scope.graph;
-    ir::Node& node = *graph.insert(graph.end(), ir::find_op(domain, op_type), {}, {}, outputs.size());
+    ir::Node& node =
+        *graph.insert(graph.end(), ir::find_op(domain, op_type), {}, {}, outputs.size());
     if (node.is(ir::Op::Other)) {
       node.op_type = op_type;
     } else if (graph.opset == 0) {
@@ -402,15 +408,17 @@ class Decoder {
         attribute.extras += field.whole;
       }
     }
-    if (values.size() != 1 && (number == AttributeField::Tensor || number == AttributeField::Graph)) {
-      fail("the attribute {} must have one value, but has {}", quote(attribute.name), values.size());
+    if (values.size() != 1 &&
+        (number == AttributeField::Tensor || number == AttributeField::Graph)) {
+      fail("the attribute {} must have one value, but has {}", quote(attribute.name),
+           values.size());
     }
     attribute.value = attribute_value(*number, values, scope, attribute.extras);
     return attribute;
   }
 
-  ir::AttributeValue attribute_value(uint32_t number, const std::vector<Field>& fields, Scope* scope,
-                                     std::string& extras) {
+  ir::AttributeValue attribute_value(uint32_t number, const std::vector<Field>& fields,
+                                     Scope* scope, std::string& extras) {
     switch (number) {
       case AttributeField::Float:
         return fields.empty() ? 0.0F : fields.back().real();
@@ -473,15 +481,15 @@ class Decoder {
   }
 
   const Buffer& file_;
-  DataFolder folder_;
+  DataFolder& folder_;
   TypeDecoder types_;
   std::unique_ptr<ir::Model> model_ = std::make_unique<ir::Model>(0);
 };
 
 }  // namespace
 
-std::unique_ptr<ir::Model> decode_model(const Buffer& file, DataFolder folder) {
-  return Decoder(file, std::move(folder)).model();
+std::unique_ptr<ir::Model> decode_model(const Buffer& file, DataFolder& folder) {
+  return Decoder(file, folder).model();
 }
 
 }  // namespace onnxsmith::io

@@ -8,6 +8,6 @@
 namespace onnxsmith::io {
 
 /// Reads a serialized ModelProto. Throws `wire::Malformed` if the bytes are none.
-std::unique_ptr<ir::Model> decode_model(const Buffer& file, DataFolder folder);
+std::unique_ptr<ir::Model> decode_model(const Buffer& file, DataFolder& folder);
 
 }  // namespace onnxsmith::io

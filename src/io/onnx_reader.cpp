@@ -1,7 +1,6 @@
 // Tells ONNX files from what is often mistaken for one, and hands them to the decoder.
 #include <array>
 #include <cstring>
-#include <utility>
 
 #include "io/libonnx.h"
 #include "io/onnx.h"
@@ -51,8 +50,9 @@ void refuse_other_formats(std::string_view content) {
   const std::string_view text = trim(content);
   if (text.empty()) fail("it is empty. Check the download or export that wrote it");
   if (is_safetensors(content)) {
-    fail("it is a safetensors file, which holds weights but no graph. Load it into its PyTorch "
-         "model and convert that with `onnxsmith.export`");
+    fail(
+        "it is a safetensors file, which holds weights but no graph. Load it into its PyTorch "
+        "model and convert that with `onnxsmith.export`");
   }
   for (const auto& [start, explanation] : kSignatures) {
     if (text.starts_with(start)) fail("{}", explanation);
@@ -65,16 +65,17 @@ bool is_text(std::string_view content) {
   return text.starts_with('<') || text.starts_with('#');
 }
 
-std::unique_ptr<ir::Model> decode_text(std::string_view text, DataFolder folder) {
-  return decode_model(Buffer::own(text_to_proto(text)), std::move(folder));
+std::unique_ptr<ir::Model> decode_text(std::string_view text, DataFolder& folder) {
+  return decode_model(Buffer::own(text_to_proto(text)), folder);
 }
 
-std::unique_ptr<ir::Model> decode(const Buffer& file, DataFolder folder, const std::string& label) {
+std::unique_ptr<ir::Model> decode(const Buffer& file, DataFolder& folder,
+                                  const std::string& label) {
   const std::string_view content = wire::as_text(file.bytes);
   try {
     refuse_other_formats(content);
-    if (is_text(content)) return decode_text(content, std::move(folder));
-    return decode_model(file, std::move(folder));
+    if (is_text(content)) return decode_text(content, folder);
+    return decode_model(file, folder);
   } catch (const wire::Malformed& error) {
     // Every writer begins with the IR version.
     if (!content.starts_with('\x08')) {
@@ -92,16 +93,27 @@ std::unique_ptr<ir::Model> decode(const Buffer& file, DataFolder folder, const s
 }  // namespace
 
 std::unique_ptr<ir::Model> read_model(const std::string& path) {
-  return decode(Buffer::map(path), DataFolder::of_model(path), "'" + printable(path) + "'");
+  uint64_t bytes = 0;
+  return read_model(path, bytes);
+}
+
+std::unique_ptr<ir::Model> read_model(const std::string& path, uint64_t& bytes) {
+  const Buffer file = Buffer::map(path);
+  DataFolder folder = DataFolder::of_model(path);
+  auto model = decode(file, folder, "'" + printable(path) + "'");
+  bytes = file.bytes.size() + folder.total_bytes();
+  return model;
 }
 
 std::unique_ptr<ir::Model> parse_model(const Buffer& bytes,
                                        const std::optional<std::string>& folder) {
-  return decode(bytes, DataFolder(folder), "the model");
+  DataFolder data_folder(folder);
+  return decode(bytes, data_folder, "the model");
 }
 
 std::unique_ptr<ir::Model> parse_text(std::string_view text) {
-  return decode_text(text, DataFolder(std::nullopt));
+  DataFolder none(std::nullopt);
+  return decode_text(text, none);
 }
 
 }  // namespace onnxsmith::io
