@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "aten/aliasing.h"
+#include "aten/autocast.h"
 #include "aten/interpreter.h"
 #include "aten/lowerings/math/complex.h"
 #include "base/error.h"
@@ -24,26 +25,36 @@ bool has_other_shape(const Value* out, const Value* result) {
                              [](const Expr& a, const Expr& b) { return !known_unequal(a, b); });
 }
 
+/// Whether `squeeze` looks at a dynamic axis that it leaves in place.
+bool keeps_possible_one(const Call& call) {
+  const Value* x = call.optional_tensor("self");
+  if (x == nullptr || x->rank() == 0) return false;
+  Shape sizes = call.has("dim") ? Shape{} : x->shape();
+  for (const int64_t axis : call.integers("dim", {})) sizes.push_back(x->dim(axis));
+  return std::ranges::any_of(
+      sizes, [](const Expr& size) { return size.example() != 1 && !known_unequal(size, 1); });
+}
+
 /// `as_strided` counts from the start of the storage, so that takes the place of `self`.
 void address_storage(Memory& memory, std::string_view name, Operands& operands) {
   Place* self = operands.places.at(0);
   Place* storage = memory.storage(self);
-  std::erase_if(operands.arguments, [](const NamedDatum& named) { return named.datum.is_none(); });
-  const bool has_offset =
-      std::ranges::count(operands.arguments, "storage_offset", &NamedDatum::name) > 0;
-  if (has_offset && root_of(self)->is_doubtful) {
+  const Layout& layout = *self->layout;
+  const Call call(name, operands.arguments);
+  if (call.has("storage_offset") && root_of(self)->is_doubtful) {
     unsupported("it is not known where the storage of its input starts. Call .clone() on that");
   }
-  if (name == "as_strided_scatter") {
-    const Layout& layout = *self->layout;
-    if (layout.offset != 0 || same_strides(layout, dense_layout(layout.shape)) != true) {
-      unsupported("its input is not contiguous from the start of its storage");
-    }
-    return;
+  // This one writes into a copy of `self` alone.
+  const bool scatters = name == "as_strided_scatter";
+  if (scatters && same_strides(layout, dense_layout(layout.shape)) != true) {
+    unsupported("its input is not contiguous. Call .contiguous() on that first");
   }
-  if (!has_offset) operands.arguments.push_back({"storage_offset", self->layout->offset});
-  operands.arguments[0].datum = storage->value;
-  operands.places[0] = storage;
+  Place* base = scatters ? self : storage;
+  const Expr offset = call.size("storage_offset", layout.offset) - base->layout->offset;
+  std::erase_if(operands.arguments, [](const NamedDatum& x) { return x.name == "storage_offset"; });
+  operands.arguments.push_back({"storage_offset", offset});
+  operands.arguments[0].datum = base->value;
+  operands.places[0] = base;
 }
 
 }  // namespace
@@ -77,10 +88,17 @@ Variable Interpreter::call_operator(const Step& step) {
     return {operands.arguments[0].datum, {operands.places[0]}};
   }
 
+  if (autocast_ && !writes) apply_autocast(b_, name, *autocast_, operands.arguments);
   const Call call(op.target, std::move(operands.arguments));
   Variable result = {call.is_complex() ? lower_complex(b_, call, op.lowering)
                                        : op.lowering(b_, call)};
   if (writes) return write_results(step, result.datum);
+  if (report_ != nullptr && name == "squeeze" && keeps_possible_one(call)) {
+    report_->warnings.push_back(formatted(
+        "{} keeps a dynamic axis, which PyTorch would remove where its size is 1. Name only the "
+        "axes that are always 1",
+        describe(*step.instruction)));
+  }
   if (op.effect == Operator::Effect::Updates) {
     const Datum::List all = *result.datum.get<Datum::List>();
     const auto updates = all.end() - std::ssize(op.written);

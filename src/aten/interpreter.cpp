@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "aten/control_flow.h"
 #include "aten/memory.h"
 #include "base/error.h"
 #include "base/progress.h"
@@ -27,6 +28,29 @@ class Located : public Base {
       : Base(formatted("cannot export {}: {}", describe(instruction), cause.what())) {}
 };
 
+bool is_block(const Argument& argument) {
+  return std::holds_alternative<std::shared_ptr<const Block>>(argument.value);
+}
+
+/// A variable that shares elements with no other.
+Variable on_its_own(Memory* memory, const Datum& datum) {
+  Value* value = placed_value(datum);
+  if (memory == nullptr || value == nullptr) return {datum};
+  return {datum, {memory->allocate(value, std::nullopt)}};
+}
+
+/// `settings` are the device, the type, and whether the region is enabled.
+std::optional<DType> autocast_type(const Variables& settings, std::optional<DType> outer) {
+  const auto* device = settings.at(0).datum.get<std::string>();
+  const bool is_cpu = device != nullptr && *device == "cpu";
+  if (settings.at(2).datum.number() == 0) return is_cpu ? std::nullopt : outer;
+  if (!is_cpu) {
+    unsupported("only autocast on the CPU is known. Export without it, and use fp16=True instead");
+  }
+  const DType* dtype = settings[1].datum.get<DType>();
+  return dtype != nullptr ? *dtype : DType::BFloat16;
+}
+
 Variable item_of(const Variable& list, int64_t index) {
   const auto* items = list.datum.get<Datum::List>();
   const auto count = static_cast<int64_t>(items != nullptr ? items->size() : 0);
@@ -39,7 +63,8 @@ Variable item_of(const Variable& list, int64_t index) {
 }  // namespace
 
 bool Interpreter::is_built_in(std::string_view target) {
-  return target == kGetItem || is_listed(target, kRegions) || is_listed(target, kStrideQueries);
+  return target == kGetItem || is_control_flow(target) || is_listed(target, kRegions) ||
+         is_listed(target, kStrideQueries);
 }
 
 Variables Interpreter::run(const Plan& plan, Variables parameters) {
@@ -94,7 +119,7 @@ Variable Interpreter::execute(const Step& step) {
   if (step.op.lowering != nullptr) return call_operator(step);
   if (step.instruction->target == kGetItem) return get_item(step);
   if (is_listed(step.instruction->target, kStrideQueries)) return read_stride(step);
-  return run_region(step);
+  return is_control_flow(step.instruction->target) ? run_control_flow(step) : run_region(step);
 }
 
 Variable Interpreter::get_item(const Step& step) {
@@ -114,7 +139,7 @@ Variable Interpreter::run_region(const Step& step) {
   Variables parameters;
   bool after_block = false;
   for (const auto& [name, argument] : step.instruction->arguments) {
-    if (std::holds_alternative<std::shared_ptr<const Block>>(argument.value)) {
+    if (is_block(argument)) {
       after_block = true;
     } else if (!after_block) {
       settings.push_back(evaluate(argument));
@@ -122,11 +147,42 @@ Variable Interpreter::run_region(const Step& step) {
       parameters.push_back(evaluate(argument));
     }
   }
-  if (step.instruction->target == kAutocast && settings.at(2).datum.number() != 0) {
-    unsupported("autocast is enabled here. Export the model in one precision");
-  }
   Interpreter inner(b_, memory_);
+  inner.autocast_ = autocast_;
+  if (step.instruction->target == kAutocast) inner.autocast_ = autocast_type(settings, autocast_);
   return make_list(inner.run(step.blocks[0], std::move(parameters)));
+}
+
+Variable Interpreter::run_control_flow(const Step& step) {
+  Datum::List arguments;
+  for (const auto& [name, argument] : step.instruction->arguments) {
+    if (!is_block(argument)) arguments.push_back(read(evaluate(argument)));
+  }
+  const auto run = [&](Builder& b, const Plan& plan, const Datum::List& parameters) {
+    return run_apart(b, plan, parameters);
+  };
+  Variables results;
+  for (const Datum& result : lower_control_flow(b_, step, arguments, run)) {
+    results.push_back(on_its_own(memory_, result));
+  }
+  return make_list(std::move(results));
+}
+
+Datum::List Interpreter::run_apart(Builder& b, const Plan& plan,
+                                   const Datum::List& arguments) const {
+  Memory memory(b);
+  Interpreter inner(b, plan.needs_memory() ? &memory : nullptr);
+  inner.autocast_ = autocast_;
+  Variables parameters;
+  for (const Datum& argument : arguments) parameters.push_back(on_its_own(inner.memory_, argument));
+  Datum::List results;
+  for (const Variable& result : inner.run(plan, parameters)) results.push_back(inner.read(result));
+  for (const Variable& parameter : parameters) {
+    if (inner.read(parameter).tensor() != parameter.datum.tensor()) {
+      unsupported("its function changes an operand in place. Return the new value instead");
+    }
+  }
+  return results;
 }
 
 Variable Interpreter::make_list(Variables items) const {
@@ -177,8 +233,8 @@ void Interpreter::bind(const Instruction& instruction, Variable result) {
 }
 
 void Interpreter::bind(const std::string& name, Variable variable) {
-  if (const Value* tensor = variable.datum.tensor(); tensor != nullptr && probes_ != nullptr) {
-    probes_->push_back({.variable = name, .value = tensor->id(), .origin = b_.origin()});
+  if (const Value* tensor = variable.datum.tensor(); tensor != nullptr && report_ != nullptr) {
+    report_->probes.push_back({.variable = name, .value = tensor->id(), .origin = b_.origin()});
   }
   scope_[name] = std::move(variable);
 }

@@ -1,6 +1,7 @@
 // Runs the blocks of a program on symbolic values, which writes their ONNX nodes.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -35,8 +36,8 @@ class Interpreter {
   /// `memory` is null if nothing depends on which tensors share elements.
   Interpreter(Builder& builder, Memory* memory) : b_(builder), memory_(memory) {}
 
-  /// Notes each tensor that an instruction gives.
-  void collect_probes(std::vector<Probe>& probes) { probes_ = &probes; }
+  /// Has the probes and the warnings of this block noted there.
+  void report_to(Lowered& lowered) { report_ = &lowered; }
   /// Gives the block's results.
   Variables run(const Plan& plan, Variables parameters);
   Variable evaluate(const Argument& argument);
@@ -50,6 +51,8 @@ class Interpreter {
   Variable execute(const Step& step);
   Variable get_item(const Step& step);
   Variable run_region(const Step& step);
+  Variable run_control_flow(const Step& step);
+  Datum::List run_apart(Builder& b, const Plan& plan, const Datum::List& arguments) const;
 
   // calls.cpp
   Operands gather_operands(const Step& step);
@@ -65,7 +68,9 @@ class Interpreter {
 
   Builder& b_;
   Memory* memory_;
-  std::vector<Probe>* probes_ = nullptr;
+  Lowered* report_ = nullptr;
+  /// The type of the enclosing autocast region.
+  std::optional<DType> autocast_;
   std::unordered_map<std::string_view, Variable> scope_;
 };
 

@@ -92,9 +92,9 @@ Lowered lower(const Program& program, int opset) {
 
   Builder b(model.graph());
   Memory tracked(b);
-  Memory* memory = plan.writes || plan.reads_strides ? &tracked : nullptr;
+  Memory* memory = plan.needs_memory() ? &tracked : nullptr;
   Interpreter interpreter(b, memory);
-  interpreter.collect_probes(lowered.probes);
+  interpreter.report_to(lowered);
   const Variables parameters = make_parameters(program, b, memory);
   Datum::List results;
   for (const Variable& result : interpreter.run(plan, parameters)) {

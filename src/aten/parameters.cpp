@@ -35,6 +35,12 @@ Complex complex_weight(ir::Model& model, const Input& input) {
   return {part(0, ".real"), part(1, ".imag")};
 }
 
+std::optional<Layout> layout_of(const Value* value, const Input& input) {
+  auto layout = example_layout(value->shape(), input.strides);
+  if (layout) layout->offset = input.storage_offset;
+  return layout;
+}
+
 class Parameters {
  public:
   Parameters(Builder& b, Memory* memory) : b_(b), memory_(memory) {}
@@ -58,7 +64,7 @@ class Parameters {
   Variable placed(const Datum& datum, const Input& input) {
     if (memory_ == nullptr) return {datum};
     Value* value = placed_value(datum);
-    return {datum, {memory_->allocate(value, example_layout(value->shape(), input.strides))}};
+    return {datum, {memory_->allocate(value, layout_of(value, input))}};
   }
 
   Variable weight(const Input& input) {
@@ -92,9 +98,7 @@ class Parameters {
     const std::string doubt =
         formatted("{} may share memory with another weight. Give it its own with .clone()",
                   quote(input.name));
-    return {datum,
-            {memory_->add_possible_view(other, value, example_layout(value->shape(), input.strides),
-                                        doubt)}};
+    return {datum, {memory_->add_possible_view(other, value, layout_of(value, input), doubt)}};
   }
 
   Builder& b_;

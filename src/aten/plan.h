@@ -20,6 +20,8 @@ struct Plan {
   bool writes = false;
   /// Some step depends on how a tensor lies in memory.
   bool reads_strides = false;
+
+  bool needs_memory() const { return writes || reads_strides; }
 };
 
 struct Step {

@@ -75,6 +75,8 @@ struct Input {
   ir::Shape shape;
   /// Of the example or the weight, in elements. They decide what `reshape` and the like alias.
   Ints strides;
+  /// Where the example or the weight starts in its storage, from which `as_strided` counts.
+  int64_t storage_offset = 0;
   /// Of a parameter, buffer or constant. Tied weights are the same view of the same bytes.
   std::optional<Tensor> data;
   Argument literal;

@@ -354,8 +354,7 @@ class Reader {
     if (!storages_.contains(file)) storages_.emplace(file, entry(file));
     try {
       input.data =
-          Tensor::strided(input.dtype, dims, input.strides,
-                          integer(meta.at("storage_offset").at("as_int")), storages_[file]);
+          Tensor::strided(input.dtype, dims, input.strides, input.storage_offset, storages_[file]);
     } catch (const Error& error) {
       damaged("the weight {} does not fit its data: {}", quote(name), error.what());
     }
@@ -369,7 +368,8 @@ class Reader {
     return {.kind = kind,
             .name = name,
             .dtype = read_dtype(meta.at("dtype")),
-            .strides = read_examples(meta.at("strides"))};
+            .strides = read_examples(meta.at("strides")),
+            .storage_offset = read_example(meta.at("storage_offset")).value_or(0)};
   }
 
   sym::Range captured_range(const std::string& symbol) const {

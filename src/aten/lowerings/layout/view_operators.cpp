@@ -200,12 +200,20 @@ View unfold(const Shape& base, const Call& call) {
 }
 
 /// The interpreter has put the whole storage in place of `self`.
-View as_strided(const Shape& /*base*/, const Call& call) {
+View as_strided(const Shape& base, const Call& call) {
   View view = {.kind = Kind::Strided,
                .shape = call.sizes("size"),
                .start = call.size("storage_offset", 0),
                .strides = call.sizes("stride")};
   if (view.strides.size() != view.shape.size()) fail("each size needs one stride");
+  Expr last = view.start;
+  for (size_t i = 0; i < view.shape.size(); ++i)
+    last = last + (view.shape[i] - 1) * view.strides[i];
+  const bool outside =
+      sym::known_less(view.start, 0) || sym::known_at_most(sym::product(base), last);
+  if (outside && sym::product(view.shape) != 0) {
+    unsupported("it reaches elements of the storage that are not part of its input");
+  }
   return view;
 }
 
