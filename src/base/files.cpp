@@ -116,7 +116,7 @@ OutputFile::~OutputFile() {
 void OutputFile::reserve([[maybe_unused]] uint64_t size) {
 #ifdef __linux__
   if (size == 0) return;
-  const int status = ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
+  const int status = ::fallocate(descriptor_, 0, 0, static_cast<off_t>(size));
   // Other errors only mean that the file system cannot do this.
   if (status != 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
     cannot_write(path_, formatted("{} ({} are needed)", last_error(), human_bytes(size)));

@@ -37,8 +37,8 @@ class OutputFile {
   /// Removes what was written, unless it was committed.
   ~OutputFile();
 
-  /// Sets room aside, which makes writing faster and finds a full disk early. It does not change
-  /// the file's size.
+  /// Sets room aside, which makes writing faster and finds a full disk early. The file grows to
+  /// `size` if it is shorter.
   void reserve(uint64_t size);
   /// Several threads may write at once.
   void write_at(uint64_t offset, Bytes bytes);

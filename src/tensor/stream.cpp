@@ -10,6 +10,8 @@
 namespace onnxsmith::tensor {
 namespace {
 
+constexpr int64_t kHugePage = 2 << 20;
+
 /// A range of one tensor's bytes.
 struct Block {
   const Placement* placement;
@@ -33,10 +35,14 @@ void write_tensors(OutputFile& file, std::span<const Placement> placements,
   int64_t longest = 0;
   for (const Placement& placement : placements) {
     const Recipe& recipe = *placement.tensor.recipe();
-    const int64_t block = block_length(recipe, kBlockBytes / recipe.width) * recipe.width;
-    for_each_block(0, static_cast<int64_t>(placement.tensor.byte_size()), block,
+    // Stored bytes can be cut anywhere, so they are cut where the file's largest pages end.
+    const bool stored = recipe.stored().has_value();
+    const int64_t origin = stored ? static_cast<int64_t>(placement.offset) : 0;
+    const int64_t block =
+        stored ? kHugePage : block_length(recipe, kBlockBytes / recipe.width) * recipe.width;
+    for_each_block(origin, static_cast<int64_t>(placement.tensor.byte_size()), block,
                    [&](int64_t start, int64_t length) {
-                     blocks.push_back({&placement, start, length});
+                     blocks.push_back({&placement, start - origin, length});
                      longest = std::max(longest, length);
                    });
   }

@@ -1,4 +1,5 @@
-// Activations that are written out, back into one operator.
+// Activations that are written out, back into one operator. Swish and a lone Softplus stay as they
+// are written, because ONNX Runtime runs their formulas faster than their operators.
 #include "opt/algebra/activations.h"
 
 #include <algorithm>
@@ -86,33 +87,23 @@ Outcome fuse_hard_swish(Builder& b, Node& node) {
   return no_match();
 }
 
+/// The x of Softplus(x) or Log(1 + Exp(x)); else null.
+Value* softplus_input(const Value* value) {
+  if (const Node* softplus = value->producer(Op::Softplus)) return softplus->input(0);
+  const Node* log = value->producer();
+  if (log == nullptr || !(log->is(Op::Log) || log->is(Op::Log1p))) return nullptr;
+  const Line sum = as_line(log->input(0));
+  const Node* exp = sum.x->producer(Op::Exp);
+  const bool adds_one = sum.slope == 1 && sum.intercept == (log->is(Op::Log) ? 1 : 0);
+  return exp != nullptr && adds_one ? exp->input(0) : nullptr;
+}
+
 Outcome fuse_mish(Builder& b, Node& node) {
   for (const auto& [x, gate] : either_order(node)) {
     const Node* tanh = gate->producer(Op::Tanh);
-    const Node* softplus = tanh != nullptr ? tanh->input(0)->producer(Op::Softplus) : nullptr;
-    if (softplus != nullptr && softplus->input(0) == x) return fuse(b, node, Op::Mish, x);
+    if (tanh != nullptr && softplus_input(tanh->input(0)) == x) return fuse(b, node, Op::Mish, x);
   }
   return no_match();
-}
-
-Outcome fuse_swish(Builder& b, Node& node) {
-  for (const auto& [x, gate] : either_order(node)) {
-    const Node* sigmoid = gate->producer(Op::Sigmoid);
-    if (sigmoid == nullptr) continue;
-    const Line line = as_line(sigmoid->input(0));
-    if (line.x != x || line.intercept != 0) continue;
-    if (line.slope == 1) return fuse(b, node, Op::Swish, x);
-    return fuse(b, node, Op::Swish, x, {{"alpha", static_cast<float>(line.slope)}});
-  }
-  return no_match();
-}
-
-Outcome fuse_softplus(Builder& b, Node& node) {
-  const Line sum = as_line(node.input(0));
-  const Node* exp = sum.x->producer(Op::Exp);
-  if (exp == nullptr) return no_match();
-  if (sum.slope != 1 || sum.intercept != (node.is(Op::Log) ? 1 : 0)) return refuse(kOtherConstants);
-  return fuse(b, node, Op::Softplus, exp->input(0));
 }
 
 /// A Where that chooses by whether x is above a constant. Either may be chosen at the constant.
@@ -217,12 +208,6 @@ void add_activation_rules(Rules& rules) {
                  {Op::Clip, Op::Mul, Op::Div},
                  fuse_hard_sigmoid},
                 {"fuse_mish", "x * Tanh(Softplus(x)) -> Mish(x)", kRounding, {Op::Mul}, fuse_mish},
-                {"fuse_swish", "x * Sigmoid(a * x) -> Swish(x)", kRounding, {Op::Mul}, fuse_swish},
-                {"fuse_softplus",
-                 "Log(1 + Exp(x)) -> Softplus(x)",
-                 kRounding,
-                 {Op::Log, Op::Log1p},
-                 fuse_softplus},
                 {"drop_softplus_threshold",
                  "Where(x > 20, x, Softplus(x)) -> Softplus(x)",
                  kRounding,

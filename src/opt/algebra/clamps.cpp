@@ -59,10 +59,7 @@ Value* write_clamp(Builder& b, const Clamp& clamp) {
     return b.op(op, {x, b.scalar(op == Op::Max ? clamp.low : clamp.high, dtype)});
   }
   if (!b.supports(Op::Clip, dtype)) return nullptr;
-  const auto bound = [&](double value, double limit) {
-    return value == limit ? nullptr : b.scalar(value, dtype);
-  };
-  return emit::clip(b, x, bound(clamp.low, lowest(dtype)), bound(clamp.high, highest(dtype)));
+  return emit::clip(b, x, b.scalar(clamp.low, dtype), b.scalar(clamp.high, dtype));
 }
 
 Outcome merge_clamps(Builder& b, Node& node) {

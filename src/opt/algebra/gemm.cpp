@@ -136,6 +136,8 @@ std::optional<Layer> as_projection(Node& node) {
     return std::nullopt;
   }
   const auto layer = as_layer_with_bias(node);
+  // ONNX Runtime fuses a batched MatMul and its Add with what follows; a Split would cost more.
+  if (layer && layer->bias_node != nullptr && !is_matrix(node.input(0))) return std::nullopt;
   return layer && Weight::of(*layer) && bias_values(*layer) ? layer : std::nullopt;
 }
 
@@ -143,18 +145,17 @@ Outcome merge_sibling_products(Builder&, Node& node) {
   Value* x = node.input(0);
   if (x->uses().size() < 2 || x->constant() || !as_projection(node)) return no_match();
   std::vector<Layer> siblings;
-  size_t nodes = 0;
+
   bool biased = false;
   for (const ir::Use& use : x->uses()) {
     if (use.index != 0 || &use.node->graph() != &node.graph()) continue;
     const auto layer = as_projection(*use.node);
     if (!layer) continue;
     siblings.push_back(*layer);
-    nodes += layer->bias_node != nullptr && !is_matrix(x) ? 2 : 1;
     biased |= layer->bias() != nullptr;
   }
   if (siblings.size() < 2) return no_match();
-  if (nodes <= (biased && !is_matrix(x) ? 3U : 2U)) return refuse("a Split would save no node");
+  if (siblings.size() == 2) return refuse("a Split would save no node");
   std::sort(siblings.begin(), siblings.end(),
             [](const Layer& a, const Layer& b) { return a.node->precedes(*b.node); });
 

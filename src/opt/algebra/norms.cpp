@@ -100,12 +100,31 @@ bool is_instance_norm(const Builder& b, const Node& root, const WrittenNorm& nor
   return !b.supports(Op::LayerNormalization, x->dtype());
 }
 
+/// Whether `x` has the shape of a convolution's result that it is computed from.
+bool follows_convolution(const Value* x) {
+  constexpr size_t kMostLooks = 64;
+  std::vector<const Value*> sources = {x};
+  for (size_t i = 0; i < sources.size() && i < kMostLooks; ++i) {
+    const Node* node = sources[i]->producer();
+    if (node == nullptr) continue;
+    if (node->is(Op::Conv) || node->is(Op::ConvTranspose)) return true;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr && input->type.shape == x->type.shape) sources.push_back(input);
+    }
+  }
+  return false;
+}
+
 Outcome fuse_instance_norm(Builder& b, Node& node) {
   const auto norm = algebra::as_norm(node);
   if (!norm || !is_instance_norm(b, node, *norm)) return no_match();
   Value* x = norm->x;
   if (!can_fuse(b, Op::InstanceNormalization, x->dtype())) return refuse(kOperatorIsMissing);
   if (!private_size(node, {x})) return refuse(kStepIsShared);
+  // ONNX Runtime's kernel crashes on empty channels, which a convolution never gives.
+  if (!sym::product(sizes_of(x, 2, x->rank())).presumed_positive() && !follows_convolution(x)) {
+    return refuse("the normalized axes may be empty");
+  }
   return replace(node,
                  b.op(Op::InstanceNormalization, {x, filled(b, 1, x, 1, 2), filled(b, 0, x, 1, 2)},
                       {{"epsilon", static_cast<float>(norm->epsilon)}}));

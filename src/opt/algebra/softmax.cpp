@@ -22,12 +22,23 @@ std::optional<Reduction> as_sum_of_exponentials(const Value* value) {
   return Reduction{exp->input(0), sum->axes};
 }
 
+/// The operators transpose an inner axis to the end and back, which outweighs the nodes that they
+/// save unless the tensor is small.
+bool is_slow_along(const Value* x, int64_t axis) {
+  constexpr int64_t kSmall = 1024;
+  const std::span<const sym::Expr> sizes = x->shape();
+  if (sym::product(sizes.subspan(axis + 1)) == 1) return false;
+  return !sym::known_at_most(sym::product(sizes.subspan(1)), kSmall);
+}
+
 Outcome fuse(Builder& b, const Node& root, Op op, const Reduction& logits) {
   if (logits.axes.size() != 1) return refuse("the sum is over several axes");
   if (!b.supports(op, logits.x->dtype())) return refuse(kOperatorIsMissing);
   if (b.opset() < 13 && logits.axes[0] != logits.x->rank() - 1) {
     return refuse("before opset 13 the operator takes only the last axis");
   }
+  if (is_slow_along(logits.x, logits.axes[0]))
+    return refuse("ONNX Runtime is slow along an inner axis");
   for (Value* x : {unshifted(logits), logits.x}) {
     if (private_size(root, {x})) return replace(root, emit::softmax(b, op, x, logits.axes[0]));
   }

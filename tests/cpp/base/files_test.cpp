@@ -29,7 +29,7 @@ TEST_CASE("a file appears whole or not at all") {
   const testing::TemporaryFolder folder;
   const std::string path = folder / "model";
   OutputFile file(path);
-  file.reserve(1000);
+  file.reserve(3);
   file.write_at(2, bytes_of("cd"));
   file.write_at(0, bytes_of("ab"));
   CHECK(!exists(path));
