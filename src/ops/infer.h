@@ -7,8 +7,9 @@
 // What it states holds for every run that does not fail. What it cannot know becomes an anonymous
 // symbol, an unknown rank or an unknown type. It presumes two things:
 // - A size that passes through int32 or float32, times a small factor at most, fits that type.
-// - Where a computed 0 in Reshape's target would copy another size and so make the run fail, that
-//   run is not saved by a second empty axis whose symbols are `presumed_positive`.
+// - An input's empty axis leaves no Reshape with a choice. Where a computed 0 copies another size
+//   and a second 0 hides that, or a -1 stands next to a 0, the result has the shape that its
+//   formula gives at all other sizes. Sizes that depend on data get no such benefit.
 #pragma once
 
 #include "ir/model.h"

@@ -158,10 +158,11 @@ Picked pick(const SliceRange& range, const Expr& size) {
     return {first, sym::ceil_div(sym::max(first - stop, 0), -step)};
   }
   if (start == kBeyondAnySize || end == -kBeyondAnySize) return {0, 0};
-  const Expr first = *start_wraps ? from_end(start, 0) : start;
+  const Expr unclamped = start == -kBeyondAnySize ? 0 : (*start_wraps ? size + start : start);
+  const Expr first = sym::max(unclamped, 0);
   const Expr stop = open ? size : (*end_wraps ? size + end : sym::min(end, size));
-  // stop - max(size + start, 0), in a form that simplifies.
-  const Expr span = *start_wraps && first != 0 ? sym::min(stop - size - start, stop) : stop - first;
+  // stop - first, in a form that simplifies.
+  const Expr span = sym::min(stop - unclamped, stop);
   return {size.is_constant() ? sym::min(first, size) : first,
           sym::ceil_div(sym::max(span, 0), step)};
 }

@@ -98,6 +98,8 @@ def test_inference_finds_what_onnx_finds(cases):
     """With constant inputs, every type and size that ONNX's own inference finds is known."""
     blunt = []
     for case in cases:
+        if case.name.startswith("test_averagepool_1d_dilations_same"):
+            continue  # ONNX Runtime gives another size than ONNX, so neither is a fact.
         model = constant_inputs(case)
         ours = facts.infer(model)
         for output in model.graph.output:

@@ -1,11 +1,9 @@
 """On random graphs, inference states only what is true, and `optimize` changes no result."""
 
-import functools
-
 import onnx
 import pytest
 from random_graphs import generate
-from random_graphs.check import Invalid, check_inference, check_optimizer, shrink
+from random_graphs.check import Invalid, Isolated, check_inference, check_optimizer, shrink
 
 PIECE = 1000
 
@@ -30,20 +28,23 @@ def assert_holds(check, first_seed, count):
 
 
 def test_inference():
-    assert_holds(check_inference, 0, 300)
+    with Isolated(check_inference) as check:
+        assert_holds(check, 0, 300)
 
 
 def test_optimize(tmp_path):
-    assert_holds(functools.partial(check_optimizer, path=tmp_path / "optimized.onnx"), 0, 300)
+    with Isolated(check_optimizer, tmp_path / "optimized.onnx") as check:
+        assert_holds(check, 0, 300)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("piece", range(1, 21))
 def test_optimize_sweep(piece, tmp_path):
-    check = functools.partial(check_optimizer, path=tmp_path / "optimized.onnx")
-    assert_holds(check, 2 * PIECE * piece, PIECE)
+    with Isolated(check_optimizer, tmp_path / "optimized.onnx") as check:
+        assert_holds(check, 2 * PIECE * piece, PIECE)
 
 
 @pytest.mark.sweep
 def test_inference_sweep():
-    assert_holds(check_inference, PIECE, 4 * PIECE)
+    with Isolated(check_inference) as check:
+        assert_holds(check, PIECE, 4 * PIECE)

@@ -199,44 +199,46 @@ void infer_loop(Inference& in) {
   }
 }
 
-/// Scan's first form, with a batch axis on everything, gets its element types alone.
-void infer_batched_scan(Inference& in, ir::Graph& body) {
-  std::vector<Facts> inputs;
-  for (size_t i = 1; i < in.node.inputs().size(); ++i)
-    inputs.push_back({Type::tensor(in.dtype(i))});
-  enter(in, body, inputs);
-  for (size_t i = 0; i < body.outputs().size(); ++i) in.set(i, body.outputs()[i]->dtype());
+/// Removes an axis, if the rank is known, and gives its size.
+Expr remove_axis(Type& type, int64_t axis) {
+  if (!type.shape) return Expr::unknown();
+  const auto at = type.shape->begin() + normalize_axis(axis, std::ssize(*type.shape));
+  Expr size = *at;
+  type.shape->erase(at);
+  return size;
 }
 
 void infer_scan(Inference& in) {
   ir::Graph& body = body_of(in, "body");
-  if (in.node.opset() < 9) return infer_batched_scan(in, body);
+  // Its first form starts with the lengths of the sequences, and has a batch axis on everything.
+  const bool batched = in.node.opset() < 9;
+  const size_t first = batched ? 1 : 0;
+  const int64_t count = std::ssize(in.node.inputs()) - static_cast<int64_t>(first);
   const int64_t scanned = in.attributes.integer("num_scan_inputs", 0);
-  if (scanned < 1 || scanned > std::ssize(in.node.inputs())) fail("num_scan_inputs is wrong");
+  if (scanned < 1 || scanned > count) fail("num_scan_inputs is wrong");
   if (body.outputs().size() < in.node.outputs().size()) fail("its body has too few outputs");
-  const size_t states = in.node.inputs().size() - scanned;
+  const size_t states = count - scanned;
   const auto axis_of = [&](std::string_view attribute, size_t index) {
     const Ints axes = in.attributes.integers(attribute);
     return index - states < axes.size() ? axes[index - states] : 0;
   };
 
   std::vector<Facts> inputs;
+  Expr batch = Expr::unknown();
   Expr length = Expr::unknown();
-  for (size_t i = 0; i < in.node.inputs().size(); ++i) {
-    Facts& facts = inputs.emplace_back(Facts{in.input(i).type});
-    if (i < states || !facts.type.shape) continue;
-    Shape& shape = *facts.type.shape;
-    const auto at =
-        shape.begin() + normalize_axis(axis_of("scan_input_axes", i), std::ssize(shape));
-    length = same_size(*at, length);
-    shape.erase(at);
+  for (size_t i = 0; i < static_cast<size_t>(count); ++i) {
+    Type type = in.input(first + i).type;
+    if (batched) batch = same_size(remove_axis(type, 0), batch);
+    if (i >= states) length = same_size(remove_axis(type, axis_of("scan_input_axes", i)), length);
+    inputs.push_back({std::move(type)});
   }
   // A state keeps its shape by definition.
   enter(in, body, inputs);
   for (size_t i = 0; i < in.node.outputs().size(); ++i) {
-    in.outputs[i].type =
-        i < states ? in.input(i).type
-                   : stacked(in, *body.outputs()[i], axis_of("scan_output_axes", i), length);
+    Type& type = in.outputs[i].type;
+    type = i < states ? inputs[i].type
+                      : stacked(in, *body.outputs()[i], axis_of("scan_output_axes", i), length);
+    if (batched && type.shape) type.shape->insert(type.shape->begin(), batch);
   }
 }
 

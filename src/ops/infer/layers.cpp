@@ -26,14 +26,18 @@ void infer_matmul(Inference& in) {
 }
 
 void infer_gemm(Inference& in) {
-  // ONNX Runtime takes a vector for the first matrix.
-  if (in.shape() != nullptr && in.shape()->size() == 1) return in.set_shape(std::nullopt);
-  const Shape a = in.shape_of_rank(0, 2);
-  const Shape b = in.shape_of_rank(1, 2);
-  const size_t rows = in.attributes.integer("transA", 0) != 0 ? 1 : 0;
-  const size_t columns = in.attributes.integer("transB", 0) != 0 ? 0 : 1;
-  same_size(a[1 - rows], b[1 - columns]);
-  in.set(0, in.dtype(in.dtype() != DType::Unknown ? 0 : 1), Shape{a[rows], b[columns]});
+  const DType dtype = in.dtype(in.dtype() != DType::Unknown ? 0 : 1);
+  const bool any_rank = in.node.opset() >= 29;
+  const Shape* given = in.shape(0, 1);
+  // Before that, ONNX Runtime takes a vector for a matrix of one row.
+  if (given == nullptr ? any_rank : given->size() == 1 && !any_rank) return in.set(0, dtype);
+  Shape a = any_rank ? *given : in.shape_of_rank(0, 2);
+  Shape b = in.shape_of_rank(1, 2);
+  if (in.attributes.integer("transA", 0) != 0 && a.size() > 1) std::swap(a.back(), a[a.size() - 2]);
+  if (in.attributes.integer("transB", 0) != 0) std::swap(b[0], b[1]);
+  same_size(a.back(), b[0]);
+  a.back() = b[1];
+  in.set(0, dtype, std::move(a));
 }
 
 void infer_grouped_matmul(Inference& in) {

@@ -77,6 +77,10 @@ void infer_reshape(Inference& in) {
   }
 
   const Expr known = sym::product(shape);
+  // Next to an empty axis any size would do. ONNX Runtime then divides the other sizes.
+  const bool divides = input != nullptr && std::ranges::all_of(shape, [&](const Expr& size) {
+                         return is_presumed_not_empty(size) || std::ranges::count(*input, size) > 0;
+                       });
   for (const size_t axis : open) shape[axis] = Expr::unknown();
   if (input != nullptr && open.size() <= 1) {
     const Expr total = sym::product(*input);
@@ -85,8 +89,7 @@ void infer_reshape(Inference& in) {
         (open.empty() ? total != known : !rest && total != 0)) {
       fail("{} cannot take the shape {}", sym::to_string(*input), sym::to_string(*target));
     }
-    // Next to an empty axis any size would do, but -1 is then an error.
-    if (!open.empty() && known != 0 && (wildcards == 1 || known.range().min > 0)) {
+    if (!open.empty() && known != 0 && (wildcards == 1 ? divides : known.range().min > 0)) {
       shape[open[0]] = rest ? *rest : sym::floor_div(total, known);
     }
   }

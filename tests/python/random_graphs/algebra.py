@@ -23,7 +23,7 @@ from .graph import (
     step,
     with_dim,
 )
-from .layout import padded, permute, reshape_to
+from .layout import padded, permute, reshape_to, squeeze_at, unsqueeze_at
 
 
 def partner(g, x):
@@ -179,7 +179,10 @@ def reduce(g, x):
     op = g.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2")
     for _ in range(g.pick(1, 1, 2)):
         if x.rank:
-            x = reduced(g, op, x, g.some_axes(x.rank), g.chance(0.5))
+            axes, keep = g.some_axes(x.rank), g.chance(0.5)
+            x = reduced(g, op, x, axes, keep)
+            if g.chance(0.3):
+                x = squeeze_at(g, x, axes) if keep else unsqueeze_at(g, x, axes)
     return x
 
 
@@ -275,14 +278,16 @@ def conv(g, x):
     channels = x.shape[1]
     group = g.pick(1, 1, channels, 2 - channels % 2)
     filters = group * g.pick(1, 2, 3)
-    bias = g.weight([filters]) if g.chance(0.6) else None
+    bias = g.pick(None, None, g.weight([filters]), g.weight([filters], low=0, high=g.pick(0, 1)))
     if g.chance(0.25):
         kernel, strides = ([g.between(1, most) for _ in x.shape[2:]] for most in (3, 2))
         pads = [g.axis((k + 1) // 2) for k in kernel]
         geometry = zip(x.shape[2:], kernel, strides, pads, strict=True)
         sizes = [(dim - 1) * s + (k - 2 * p) for dim, k, s, p in geometry]
+        extra = [g.axis(stride) for stride in strides]
+        sizes = [size + more for size, more in zip(sizes, extra, strict=True)]
         op, shape = "ConvTranspose", [channels, filters // group, *kernel]
-        attributes = {"strides": strides, "pads": pads * 2}
+        attributes = {"strides": strides, "pads": pads * 2, "output_padding": extra}
     else:
         attributes, sizes = slide(g, x, dilates=True)
         op, shape = "Conv", [filters, channels // group, *attributes["kernel_shape"]]
@@ -375,7 +380,7 @@ def gemm(g, x):
     )  # fmt: skip
     if len(leading) > 1 and g.chance(0.7):
         y = reshape_to(g, y, [*leading, columns])
-    return per_channel(g, y)
+    return swap_last(g, y) if g.chance(0.2) else per_channel(g, y)
 
 
 @step(1, opset=12, rank=2)
@@ -397,3 +402,20 @@ def dequantized_weight(g, x):
     stored = g.constant(g.numbers.integers(0, 255, g.operand(x).shape), U8)
     scale, zero = g.constant(0.01, F32), g.constant(128, U8)
     return g.math("Mul", x, g.op("DequantizeLinear", stored, scale, zero, dtype=F32))
+
+
+@step(1, rank=3)
+def recurrent(g, x):
+    require(x.rank == 3 and is_static(x.shape[2]))
+    g.may_be_empty = False  # ONNX Runtime would abort
+    op, gates = g.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4))
+    weights = [g.weight([1, 2 * gates, width]) for width in (x.shape[2], 2)]
+    state, shape = None, (1, x.shape[1], 2)
+    if g.opset >= 9 and g.chance(0.7):
+        fill = numpy_helper.from_array(np.array([g.mostly(0, 0.5)], F32))
+        state = g.op("ConstantOfShape", g.sizes(shape), shape=shape, dtype=F32, value=fill)
+    names = g.node(op, [x, *weights, None, None, state], 2, hidden_size=2)
+    shapes = (x.shape[0], *shape), shape
+    return g.pick(
+        *[Value(name, F32, s, exact=False) for name, s in zip(names, shapes, strict=True)]
+    )

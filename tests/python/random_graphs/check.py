@@ -2,6 +2,9 @@
 
 import contextlib
 import copy
+import multiprocessing
+from collections import Counter
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
 
 import facts
@@ -14,6 +17,8 @@ import onnxsmith
 from .graph import Sample, describe_rank
 
 CHECKER_ERRORS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+
+FIRED = Counter()  # rules, in this process
 
 
 class Invalid(Exception):
@@ -43,6 +48,10 @@ def reference_runs(model, runs):
     return done
 
 
+def check_original(sample):
+    reference_runs(sample.model, sample.runs)
+
+
 def check_inference(sample):
     model = copy.deepcopy(sample.model)
     declared = {value.name for value in model.graph.output}
@@ -70,16 +79,15 @@ def difference(expected, actual, exact):
     return None if same else f"holds {actual.ravel()[:6]}, not {expected.ravel()[:6]}"
 
 
-def check_optimizer(sample, path, fired=None):
-    """Leaves the optimized model at `path`, and counts the rules that fired."""
+def check_optimizer(sample, path):
+    """Leaves the optimized model at `path`."""
     model = sample.model
     runs = reference_runs(model, sample.runs)
     try:
         result = onnxsmith.optimize(model, path, verify=False)
     except onnxsmith.Error as error:
         return Finding("refused", str(error))
-    if fired is not None:
-        fired.update(result.rewrites)
+    FIRED.update(result.rewrites)
     optimized = path.read_bytes()
     try:
         onnx.checker.check_model(optimized, full_check=True)
@@ -103,6 +111,44 @@ def check_optimizer(sample, path, fired=None):
     if again.read_bytes() != optimized:
         return Finding("changes again", str(dict(result.rewrites)))
     return None
+
+
+def counting_rules(check, *arguments):
+    FIRED.clear()
+    return check(*arguments), FIRED
+
+
+class Isolated:
+    """A check that runs in another process: ONNX Runtime crashes on some empty tensors."""
+
+    def __init__(self, check, *arguments):
+        self.check, self.arguments = check, arguments
+        self.fired = Counter()
+        self.worker = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.worker:
+            self.worker.shutdown()
+
+    def run(self, *call):
+        if self.worker is None:
+            self.worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            finding, fired = self.worker.submit(counting_rules, *call).result()
+        except BrokenProcessPool:
+            self.worker = None
+            return Finding("crash", "the process died")
+        self.fired.update(fired)
+        return finding
+
+    def __call__(self, sample):
+        finding = self.run(self.check, sample, *self.arguments)
+        if finding and finding.kind == "crash" and self.run(check_original, sample):
+            raise Invalid
+        return finding
 
 
 def reads(node):

@@ -3,8 +3,8 @@
 import math
 
 from .algebra import clipped, product, reduced, swap_last
-from .graph import is_static, require, step
-from .layout import reshape_to
+from .graph import BOOL, F32, F64, is_static, require, step
+from .layout import combined, reshape_to, split_heads
 
 
 def near(g, number):
@@ -62,6 +62,8 @@ def affine(g, x, shape):
 
 @step(4, rank=1)
 def norm(g, x):
+    if g.chance(0.1):
+        return g.cast(standardize(g, g.cast(x, F64), [x.rank - 1], g.chance(0.5)), F32)
     first = g.mostly(x.rank - 1, g.axis(x.rank), g.axis(x.rank))
     axes = g.mostly(list(range(first, x.rank)), [first])
     if g.opset >= 17 and is_static(*x.shape[first:]) and g.chance(0.2):
@@ -79,6 +81,7 @@ def group_norm(g, x):
     groups = g.pick(*[count for count in (1, 2, 3, channels) if channels % count == 0])
     y = reshape_to(g, x, [x.shape[0], groups, math.prod(x.shape[2:]) * (channels // groups)])
     if g.chance(0.7):
+        g.may_be_empty = False  # ONNX Runtime would read past the end
         terms = [g.constant([g.mostly(number, 0.5)] * groups, x.dtype) for number in (1, 0)]
         y = g.op("InstanceNormalization", y, *terms, rounds=True, epsilon=0.1)
     else:
@@ -99,7 +102,7 @@ def gelu(g, x):
 
 @step(4)
 def gated(g, x):
-    way = g.pick("HardSigmoid", "Clip", "Clip", "Mish", "Swish", "Leaky")
+    way = g.pick("HardSigmoid", "Clip", "Clip", "Mish", "Swish", "Leaky", "Softplus")
     if way == "HardSigmoid":
         gate = g.math(way, x, alpha=g.mostly(1 / 6, None), beta=g.mostly(None, 0.5, 0.6))
     elif way == "Mish":
@@ -112,8 +115,12 @@ def gated(g, x):
     elif way == "Swish":
         gate = g.math("Sigmoid", g.math("Mul", x, 1.702) if g.chance(0.3) else x)
     elif way == "Leaky":
-        require(g.opset >= 8)
-        return g.math("Max", x, g.math("Mul", x, g.pick(0.1, 0.2, 1.5, -0.5)))
+        require(g.opset >= 9)
+        scaled = g.math("Mul", x, g.pick(0.1, 0.2, 1.5, -0.5))
+        return g.math("Max", x, scaled) if g.chance(0.5) else above(g, x, g.mostly(0, 1), scaled)
+    elif way == "Softplus":
+        require(g.opset >= 9)
+        return above(g, x, g.mostly(20, 1), g.math("Softplus", x))
     else:
         gate = clipped(g, g.math("Add", x, near(g, 3)), g.mostly(0, None, 1), g.mostly(6, 5))
         if g.chance(0.5):
@@ -145,3 +152,43 @@ def attention(g, x):
         scores = g.math("Add", scores, g.operand(scores))
     axis = g.spell(g.mostly(scores.rank - 1, scores.rank - 2), scores.rank)
     return product(g, g.op("Softmax", scores, rounds=True, axis=axis), value)
+
+
+def above(g, x, threshold, otherwise):
+    require(x.exact or threshold != 1)
+    mask = g.op(g.mostly("Greater", "Less"), x, g.constant(threshold, F32), dtype=BOOL)
+    return g.op("Where", mask, x, otherwise, dtype=F32)
+
+
+@step(1, rank=3)
+def instance_norm(g, x):
+    axes = list(range(2, x.rank))
+    if g.chance(0.4):
+        return reduced(g, "ReduceMean", x, axes, keep=g.chance(0.6))
+    return affine(g, standardize(g, x, axes, center=True), [x.shape[1]] + [1] * len(axes))
+
+
+@step(1, rank=1)
+def distributed_norm(g, x):
+    """As Keras writes it."""
+    require(is_static(x.shape[-1]))
+    axes = g.mostly([x.rank - 1], g.some_axes(x.rank))
+    mean = reduced(g, "ReduceMean", x, axes)
+    variance = reduced(g, "ReduceMean", square(g, g.math("Sub", x, mean)), axes)
+    inverse = g.math("Reciprocal", g.math("Sqrt", g.math("Add", variance, 0.1)))
+    gain = g.math("Mul", inverse, g.weight(x.shape[-1:]))
+    shift = g.math("Sub", g.weight(x.shape[-1:]), g.math("Mul", mean, gain))
+    return g.math("Add", g.math("Mul", same(g, x), gain), shift)
+
+
+@step(2, rank=2)
+def sibling_products(g, x):
+    require(is_static(x.shape[-1]))
+    columns, biased, heads = g.pick(2, 4), g.chance(0.6), g.chance(0.5)
+    results = []
+    for _ in range(g.pick(2, 3, 3, 4)):
+        y = product(g, x, g.weight([x.shape[-1], g.mostly(columns, 6)]))
+        if g.mostly(biased, not biased):
+            y = g.math("Add", y, g.mostly(g.weight(y.shape[-1:]), g.operand(y)))
+        results.append(split_heads(g, y) if heads else y)
+    return combined(g, results)

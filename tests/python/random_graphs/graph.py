@@ -140,6 +140,7 @@ class Graph:
         self.values = []  # those that steps may pick
         self.fixed_feeds = {}
         self.depth = 0
+        self.may_be_empty = True
         self.self_contained = False  # within a function, which sees nothing of its caller
         self.names = 0
 
@@ -378,6 +379,8 @@ def generate(seed):
     )
     runs = []
     for sizes in RUNS if dynamic else RUNS[:2]:
+        if 0 in sizes.values() and not g.may_be_empty:
+            continue
         feeds = {v.name: random_feed(g.numbers, v, sizes) for v in g.inputs}
         runs.append((sizes, {name: g.fixed_feeds.get(name, feeds[name]) for name in feeds}))
     return Sample(model, runs, {value.name: value for value in g.values})

@@ -30,6 +30,15 @@ def permute(g, x, perm):
     return g.op("Transpose", x, shape=shape, perm=None if implicit else list(perm))
 
 
+def is_ambiguous_when_empty(source, shape, target, allow_zero):
+    """Whether an empty tensor could get a shape by accident, which `ops/infer.h` presumes away."""
+    dynamic = {i: dim for i, dim in enumerate(shape) if not is_static(dim) and target[i] != -1}
+    if -1 in target:
+        return any(shape.count(dim) != source.count(dim) for dim in dynamic.values())
+    moved = any(i < len(source) and source[i] != dim for i, dim in dynamic.items())
+    return moved and len(dynamic) > 1 and not allow_zero
+
+
 def reshape_to(g, x, shape):
     target = list(shape)
     allow_zero = g.opset >= 14 and g.chance(0.25)
@@ -39,6 +48,8 @@ def reshape_to(g, x, shape):
     if target and g.chance(0.5):
         dynamic = [axis for axis, dim in enumerate(target) if not is_static(dim)]
         target[g.pick(*dynamic) if dynamic else g.axis(len(target))] = -1
+    if is_ambiguous_when_empty(x.shape, shape, target, allow_zero):
+        g.may_be_empty = False
     return g.op("Reshape", x, g.sizes(target), shape=shape, allowzero=1 if allow_zero else None)
 
 
@@ -338,3 +349,69 @@ def chain(g, x):
     for _ in range(g.pick(2, 2, 3)):
         x = g.follow(x, *family)
     return x
+
+
+def split_heads(g, x):
+    require(is_static(x.shape[-1]) and x.shape[-1] % 2 == 0)
+    y = reshape_to(g, x, [*x.shape[:-1], 2, x.shape[-1] // 2])
+    return (
+        permute(g, y, [*range(y.rank - 3), y.rank - 2, y.rank - 3, y.rank - 1]) if x.rank > 1 else y
+    )
+
+
+def combined(g, values):
+    """A value that depends on all, and on their order."""
+    total = values[0]
+    for value in map(g.share, values[1:]):
+        if value.shape == total.shape:
+            total = g.math("Sub", g.op("Abs", total), value)
+    return total
+
+
+def alike(g, values, build):
+    """Makes the same random choices for each value, or now and then other ones."""
+    seed = g.random.random()
+    for value in values:
+        g.random.seed(g.mostly(seed, seed, g.random.random()))
+        yield build(value)
+
+
+@step(4, (F32, I64), rank=1)
+def parallel_parts(g, x):
+    axis = g.axis(x.rank)
+    size = x.shape[axis]
+    require(is_static(size) and size > 1)
+    count = g.pick(*[count for count in (2, 3, 4) if size % count == 0] or [size])
+    parts = split_into(g, x, axis, [size // count] * count)
+    if g.chance(0.2) and size // count > 1:
+        parts[:1] = split_into(g, parts[0], g.mostly(axis, 0), [1, size // count - 1])
+        return combined(g, parts)
+    steps = g.pick((squeeze,), (reshape,), (transpose,), (reshape, unsqueeze), (slice_, gather))
+    parts = list(alike(g, parts, lambda part: g.follow(part, *steps)))
+    if g.chance(0.3) and parts[0].rank and len({part.shape for part in parts}) == 1:
+        return joined(g, parts, g.axis(parts[0].rank))
+    return combined(g, parts)
+
+
+@step(1, (F32, I64), opset=11, rank=1)
+def scatter(g, x):
+    size = x.shape[0]
+    require(is_static(size))
+    rows = g.mostly(
+        list(range(size)), list(range(size))[::-1], [0] if size == 1 else range(1, size)
+    )
+    updates = g.op("Neg", x if len(rows) == size else sliced(g, x, {0: (1, size, 1)}))
+    reduction = g.mostly(None, "add") if g.opset >= 16 else None
+    indices = g.constant([[row] for row in rows], I64)
+    return g.op("ScatterND", x, indices, updates, reduction=reduction)
+
+
+@step(1, None, rank=1)
+def select(g, x):
+    """One position of an axis, as Slice and Squeeze."""
+    axis, index = g.axis(x.rank), g.pick(0, 0, 1, -1, -2)
+    y = sliced(g, x, {axis: (index, index + 1 or INT64_MAX, 1)})
+    if g.opset >= 11 and g.chance(0.3):
+        last = g.op("Sub", g.size(x.shape[axis]), g.constant([g.pick(1, 1, 2)], I64))
+        y = g.op("Gather", x, last, shape=with_dim(x.shape, axis, 1), axis=axis)
+    return squeeze_at(g, y, [axis])

@@ -262,3 +262,11 @@ def call(g, x):
     for _ in range(g.pick(1, 2)):
         x = g.op(body.name, x, rounds=True, domain="local", alpha=g.pick(None, 0.3, -1.0))
     return x
+
+
+@step(1, opset=15)
+def optional(g, x):
+    (wrapped,) = g.node("Optional", [x])
+    if g.chance(0.3):
+        return g.op("OptionalHasElement", wrapped, shape=[], dtype=BOOL)
+    return Value(*g.node("OptionalGetElement", [wrapped]), x.dtype, x.shape, x.exact)
