@@ -28,24 +28,30 @@ uint64_t aligned(uint64_t offset, uint64_t size) {
 
 wire::Message within_limit(wire::Message message, std::string_view way_out) {
   if (message.size() > kLargestMessage) {
-    fail("the model takes {}, but protobuf holds at most 2 GB. {}", human_bytes(message.size()), way_out);
+    fail("the model takes {}, but protobuf holds at most 2 GB. {}", human_bytes(message.size()),
+         way_out);
   }
   return message;
 }
 
 void write_message(const wire::Message& message, OutputFile& file) {
-  const std::string_view framing = message.framing();
   std::vector<tensor::Placement> placements;
   uint64_t filled = 0;
-  size_t done = 0;
   for (const wire::Message::Hole& hole : message.holes()) {
-    file.write_at(done + filled, wire::as_bytes(framing.substr(done, hole.position - done)));
     placements.push_back({.tensor = hole.tensor, .offset = hole.position + filled});
     filled += hole.tensor.byte_size();
-    done = hole.position;
   }
-  file.write_at(done + filled, wire::as_bytes(framing.substr(done)));
+  file.reserve(message.size());
   tensor::write_tensors(file, placements);
+
+  Bytes framing = wire::as_bytes(message.framing());
+  uint64_t offset = 0;
+  for (const tensor::Placement& next : placements) {
+    file.write_at(offset, framing.first(next.offset - offset));
+    framing = framing.subspan(next.offset - offset);
+    offset = next.offset + next.tensor.byte_size();
+  }
+  file.write_at(offset, framing);
 }
 
 /// A model and the contents of its data file.
@@ -79,7 +85,8 @@ void link_over(const std::string& from, const std::string& to) {
   if (!error) return;
   const std::string cause = error.message();
   fs::remove(spare, error);
-  fail("cannot write {}: {}. The model is complete, but has its weights in {}", quote(to), cause, quote(from));
+  fail("cannot write {}: {}. The model is complete, but has its weights in {}", quote(to), cause,
+       quote(from));
 }
 
 /// No single rename swaps two files. So that the model on disk always matches the data that it
@@ -130,7 +137,8 @@ Written write_with_data_file(ir::Model& model, OutputFile& file, bool sync) {
 
 Written write_model(ir::Model& model, const std::string& path, const WriteOptions& options) {
   OutputFile file(path);
-  if (options.external_data == true) return write_with_data_file(model, file, options.replaces_source);
+  if (options.external_data == true)
+    return write_with_data_file(model, file, options.replaces_source);
   wire::Message whole = encode_model(model);
   if (!options.external_data && whole.size() > kLargestMessage) {
     return write_with_data_file(model, file, options.replaces_source);
@@ -154,17 +162,20 @@ Skeleton serialize_skeleton(ir::Model& model) {
   Skeleton skeleton;
   const auto place = [&](const Weight& weight) -> std::optional<ExternalPlace> {
     if (weight.main_graph_name.empty()) return std::nullopt;
-    skeleton.weights.push_back({.name = std::string(weight.main_graph_name), .tensor = weight.tensor});
+    skeleton.weights.push_back(
+        {.name = std::string(weight.main_graph_name), .tensor = weight.tensor});
     return ExternalPlace{.location = kInMemory};
   };
   skeleton.bytes = within_limit(encode_model(model, {.place = place}),
-                                "Only the main graph's initializers can stay outside").str();
+                                "Only the main graph's initializers can stay outside")
+                       .str();
   return skeleton;
 }
 
 int64_t count_written_nodes(const ir::Model& model) {
   int64_t count = plan_file(model.graph()).node_count();
-  for (const ir::Function& function : model.functions) count += plan_file(*function.body).node_count();
+  for (const ir::Function& function : model.functions)
+    count += plan_file(*function.body).node_count();
   return count;
 }
 
