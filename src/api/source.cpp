@@ -6,7 +6,9 @@ namespace onnxsmith::api {
 
 Loaded load(const Source& source) {
   if (source.bytes) return {io::parse_model(*source.bytes), source.bytes->bytes.size()};
-  return {io::read_model(source.path), Buffer::map(source.path).bytes.size()};
+  Loaded loaded;
+  loaded.model = io::read_model(source.path, loaded.bytes);
+  return loaded;
 }
 
 }  // namespace onnxsmith::api
