@@ -71,6 +71,8 @@ uint32_t missing_types(Op op, int opset) {
       return opset < 22 ? kDouble : kAll;
     case Op::GridSample:
       return kBool | kIntegers | (opset < 20 ? kDouble : 0);
+    case Op::ImageDecoder:
+      return kAll;
     case Op::Max:
     case Op::Min:
       return kShorts | (opset < 8 ? kDouble : 0);
@@ -79,13 +81,15 @@ uint32_t missing_types(Op op, int opset) {
     case Op::NonZero:
       return kInt8 | kShorts | kWideUnsigned | kDouble;
     case Op::OneHot:
-      return kBytes | kShorts | kWideUnsigned | kDouble;
+      return kBytes | kShorts | kInt32 | kWideUnsigned | kDouble;
     case Op::PRelu:
       return kIntegers | kDouble;
+    case Op::CenterCropPad:
     case Op::Pad:
       return kShorts;
     case Op::QuantizeLinear:
       return kInt32;
+    case Op::Bernoulli:
     case Op::RandomNormalLike:
     case Op::RandomUniformLike:
     case Op::RoiAlign:

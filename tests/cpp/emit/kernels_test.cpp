@@ -34,6 +34,7 @@ DType input_type(Op op, int opset, size_t input, DType data) {
 ir::Attributes required_attributes(Op op, int opset) {
   const ir::Attributes known = {{"axis", 0},
                                 {"blocksize", 2},
+                                {"dtype", code(DType::Float32)},
                                 {"size", 3},
                                 {"kernel_shape", Ints{2}},
                                 {"equation", std::string("i->i")},
