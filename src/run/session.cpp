@@ -173,9 +173,8 @@ Session::Session(const std::string& path, const SessionOptions& options)
 Session::Session(ir::Model& model, const SessionOptions& options) {
   const auto translated = translate(options);
   const io::Skeleton skeleton = io::serialize_skeleton(model);
-  // ONNX Runtime copies the weights while it loads.
   Feeds weights;
-  for (const auto& [name, tensor] : skeleton.weights) weights.add(name, borrow(tensor));
+  for (const auto& [name, tensor] : skeleton.weights) weights.add(name, borrow_weight(tensor));
   if (!weights.names.empty()) {
     check(ort().AddExternalInitializers(translated.get(), c_strings(weights.names).data(),
                                         weights.values.data(), weights.values.size()));

@@ -47,29 +47,34 @@ Tensor read_strings(const OrtValue* value, Ints dims) {
   return Tensor::strings(std::move(dims), std::move(strings));
 }
 
+Borrowed view(const Tensor& tensor, Buffer elements) {
+  // ONNX Runtime never writes to what it is given.
+  void* data = const_cast<std::byte*>(elements.bytes.data());
+  auto value = create<OrtValue>(ort().CreateTensorWithDataAsOrtValue,
+                                ask<const OrtMemoryInfo*>(ort().AllocatorGetInfo, allocator()),
+                                data, elements.bytes.size(), tensor.dims().data(),
+                                tensor.dims().size(), to_element_type(tensor.dtype()));
+  return {std::move(elements), std::move(value)};
+}
+
 }  // namespace
 
 Borrowed borrow(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) return {.value = copy_strings(tensor)};
-  const auto type = to_element_type(tensor.dtype());
-  const Ints& dims = tensor.dims();
   Buffer elements = tensor.bytes();
   const auto alignment = static_cast<uintptr_t>(std::max(1, bits(tensor.dtype()) / 8));
-  if (elements.bytes.empty() ||
-      reinterpret_cast<uintptr_t>(elements.bytes.data()) % alignment != 0) {
-    auto value =
-        create<OrtValue>(ort().CreateTensorAsOrtValue, allocator(), dims.data(), dims.size(), type);
-    std::ranges::copy(elements.bytes,
-                      static_cast<std::byte*>(ask<void*>(ort().GetTensorMutableData, value.get())));
-    return {.value = std::move(value)};
+  if (!elements.bytes.empty() &&
+      reinterpret_cast<uintptr_t>(elements.bytes.data()) % alignment == 0) {
+    return view(tensor, std::move(elements));
   }
-  // ONNX Runtime never writes to what it is fed.
-  void* data = const_cast<std::byte*>(elements.bytes.data());
-  auto value = create<OrtValue>(ort().CreateTensorWithDataAsOrtValue,
-                                ask<const OrtMemoryInfo*>(ort().AllocatorGetInfo, allocator()),
-                                data, elements.bytes.size(), dims.data(), dims.size(), type);
-  return {std::move(elements), std::move(value)};
+  auto value = create<OrtValue>(ort().CreateTensorAsOrtValue, allocator(), tensor.dims().data(),
+                                tensor.dims().size(), to_element_type(tensor.dtype()));
+  std::ranges::copy(elements.bytes,
+                    static_cast<std::byte*>(ask<void*>(ort().GetTensorMutableData, value.get())));
+  return {.value = std::move(value)};
 }
+
+Borrowed borrow_weight(const Tensor& tensor) { return view(tensor, tensor.bytes()); }
 
 Tensor to_tensor(Owned<OrtValue> value) {
   const auto info = create<OrtTensorTypeAndShapeInfo>(ort().GetTensorTypeAndShape, value.get());

@@ -14,7 +14,11 @@ struct Borrowed {
   Buffer elements;
   Owned<OrtValue> value;
 };
+/// Copies elements that are not aligned, as kernels will read them.
 Borrowed borrow(const Tensor& tensor);
+/// For a weight, which ONNX Runtime copies while it loads, and takes only from memory that is not
+/// its own.
+Borrowed borrow_weight(const Tensor& tensor);
 
 /// Takes over a tensor value, without a copy of its numbers.
 Tensor to_tensor(Owned<OrtValue> value);
