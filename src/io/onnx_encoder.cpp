@@ -25,23 +25,42 @@ bool may_be_external(const Tensor& tensor) {
 
 Message value_info(std::string_view name, std::string_view type, std::string_view extras) {
   Message info;
-  info.bytes(ValueInfoField::Name, name).optional_bytes(ValueInfoField::Type, type).verbatim(extras);
+  info.bytes(ValueInfoField::Name, name)
+      .optional_bytes(ValueInfoField::Type, type)
+      .verbatim(extras);
   return info;
 }
 
-Message interface_info(std::string_view name, const ir::Declaration& declared, const ir::Type& type) {
-  return value_info(name, declared.type.empty() ? encode_type(type) : declared.type, declared.extras);
+Message interface_info(std::string_view name, const ir::Declaration& declared,
+                       const ir::Type& type) {
+  return value_info(name, declared.type.empty() ? encode_type(type) : declared.type,
+                    declared.extras);
 }
 
 /// The version of the default domain is the graph's, whatever the list says.
 void add_opset_imports(Message& message, uint32_t number, std::vector<ir::OpsetImport> imports,
                        int opset, bool needs_default) {
-  const auto is_default = [](const ir::OpsetImport& entry) { return is_default_domain(entry.domain); };
+  const auto is_default = [](const ir::OpsetImport& entry) {
+    return is_default_domain(entry.domain);
+  };
   if (needs_default && std::ranges::none_of(imports, is_default)) imports.emplace_back();
   for (const ir::OpsetImport& entry : imports) {
     const int64_t version = is_default(entry) ? opset : entry.version;
-    message.nested(number, Message().bytes(OpsetField::Domain, entry.domain).integer(OpsetField::Version, version));
+    message.nested(
+        number,
+        Message().bytes(OpsetField::Domain, entry.domain).integer(OpsetField::Version, version));
   }
+}
+
+/// Before opset 22, ONNX's inference gives a pool that rounds up a last window which runtimes leave
+/// out. Its checker would reject the true shapes from there on.
+bool misleads_checker(const ir::Graph* graph) {
+  constexpr int kFirstWithTruePoolSizes = 22;
+  if (graph->opset >= kFirstWithTruePoolSizes) return false;
+  return std::ranges::any_of(graph->nodes(), [](const ir::Node* node) {
+    const auto* rounds_up = node->attributes.get<int64_t>("ceil_mode");
+    return rounds_up != nullptr && *rounds_up != 0;
+  });
 }
 
 /// Writes the main graph or a function's body.
@@ -50,6 +69,8 @@ class Encoder {
   Encoder(ir::Graph& root, const EncodeOptions& options)
       : options_(options), plan_(plan_file(root)), in_function_(&root != &root.model().graph()) {
     assign_names(plan_);
+    // A function serves callers of any type, so nothing that was inferred in it is written.
+    states_inferred_types_ = !in_function_ && std::ranges::none_of(plan_.graphs, misleads_checker);
   }
 
   bool wrote_standard_operator() const { return wrote_standard_operator_; }
@@ -60,7 +81,8 @@ class Encoder {
     message.bytes(GraphField::Name, graph.name.empty() ? "graph" : graph.name);
     add_initializers(message, graph);
     for (const ir::Value* input : listed_inputs(graph)) {
-      message.nested(GraphField::Input, interface_info(input->name, input->declaration, input->type));
+      message.nested(GraphField::Input,
+                     interface_info(input->name, input->declaration, input->type));
     }
     for (size_t i = 0; i < graph.ports().size(); ++i) {
       const ir::OutputPort& port = graph.ports()[i];
@@ -85,7 +107,8 @@ class Encoder {
     for (const ir::Attribute& item : function.defaults) {
       message.nested(FunctionField::Default, attribute(item));
     }
-    for (const ir::Value* input : body.inputs()) add_value_info(message, FunctionField::ValueInfo, *input);
+    for (const ir::Value* input : body.inputs())
+      add_value_info(message, FunctionField::ValueInfo, *input);
     add_value_infos(message, FunctionField::ValueInfo, body);
     message.optional_bytes(FunctionField::Overload, function.overload).verbatim(function.extras);
     return message;
@@ -103,7 +126,8 @@ class Encoder {
     std::vector<NamedConstant> all;
     for (const ir::Value* value : plan.stored) all.push_back({value->name, value});
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
-      if (plan.outputs[i] == OutputForm::Copy) all.push_back({graph.ports()[i].name, graph.outputs()[i]});
+      if (plan.outputs[i] == OutputForm::Copy)
+        all.push_back({graph.ports()[i].name, graph.outputs()[i]});
     }
     return all;
   }
@@ -133,9 +157,11 @@ class Encoder {
   void add_initializers(Message& message, const ir::Graph& graph) const {
     for (const auto& [name, value] : stored(graph)) {
       if (!value->sparse_initializer.empty()) {
-        message.nested(GraphField::SparseInitializer, rename_sparse_tensor(value->sparse_initializer, name));
+        message.nested(GraphField::SparseInitializer,
+                       rename_sparse_tensor(value->sparse_initializer, name));
       } else if (value->constant() == nullptr || plan_.constants != ConstantForm::Node) {
-        const Tensor& data = value->constant() != nullptr ? *value->constant() : *value->default_value;
+        const Tensor& data =
+            value->constant() != nullptr ? *value->constant() : *value->default_value;
         // A runtime takes a weight from memory only if it is a constant of the main graph.
         const bool is_main = graph.owner == nullptr && value->constant() != nullptr;
         message.nested(GraphField::Initializer,
@@ -147,7 +173,8 @@ class Encoder {
   void add_nodes(Message& message, uint32_t number, const ir::Graph& graph) {
     if (plan_.constants == ConstantForm::Node) {
       for (const auto& [name, value] : stored(graph)) {
-        if (value->constant() != nullptr) message.nested(number, constant_node(name, *value->constant()));
+        if (value->constant() != nullptr)
+          message.nested(number, constant_node(name, *value->constant()));
       }
     }
     for (const ir::Node* next = graph.first(); next != nullptr; next = next->next()) {
@@ -176,16 +203,19 @@ class Encoder {
 
   Message node(const ir::Node& node) {
     check_interrupt();
-    if (ir::is_composite(node.op())) fail("{} must be legalized before it is written", describe(node));
+    if (ir::is_composite(node.op()))
+      fail("{} must be legalized before it is written", describe(node));
     wrote_standard_operator_ |= !node.is(ir::Op::Other);
     const auto name_of = [](const ir::Value* value) {
       return value != nullptr ? std::string_view(value->name) : std::string_view();
     };
     Message message;
     for (const ir::Value* input : node.inputs()) message.bytes(NodeField::Input, name_of(input));
-    for (const ir::Value* output : node.outputs()) message.bytes(NodeField::Output, name_of(output));
+    for (const ir::Value* output : node.outputs())
+      message.bytes(NodeField::Output, name_of(output));
     message.optional_bytes(NodeField::Name, node.name).bytes(NodeField::OpType, node.type_name());
-    for (const ir::Attribute& item : node.attributes) message.nested(NodeField::Attribute, attribute(item));
+    for (const ir::Attribute& item : node.attributes)
+      message.nested(NodeField::Attribute, attribute(item));
     message.optional_bytes(NodeField::Domain, node.domain);
     message.optional_bytes(NodeField::Overload, node.overload).verbatim(node.extras);
     return message;
@@ -227,7 +257,8 @@ class Encoder {
       } else if constexpr (std::is_same_v<T, std::string>) {
         message.bytes(number, item);
       } else if constexpr (std::is_same_v<T, Tensor>) {
-        const std::string_view extras = tensors < tensor_extras.size() ? tensor_extras[tensors++] : "";
+        const std::string_view extras =
+            tensors < tensor_extras.size() ? tensor_extras[tensors++] : "";
         message.nested(number, tensor(item, {}, false).verbatim(extras));
       } else {
         message.nested(number, graph(*item));
@@ -265,16 +296,17 @@ class Encoder {
     }
     for (const ir::Node* node = graph.first(); node != nullptr; node = node->next()) {
       for (const ir::Value* output : node->outputs()) {
-        if (output != nullptr && !declared.contains(output)) add_value_info(message, number, *output);
+        if (output != nullptr && !declared.contains(output))
+          add_value_info(message, number, *output);
       }
     }
   }
 
   void add_value_info(Message& message, uint32_t number, const ir::Value& value) const {
     const ir::Declaration& declared = value.declaration;
-    // A function serves callers of any type, so nothing that was inferred in it is written.
-    const bool inferred = !in_function_ && (declared.type.empty() ? options_.inferred_value_info
-                                                                  : supersedes(value.type, declared.type));
+    const bool inferred =
+        states_inferred_types_ && (declared.type.empty() ? options_.inferred_value_info
+                                                         : supersedes(value.type, declared.type));
     const std::string type = inferred ? encode_type(value.type) : declared.type;
     if (type.empty() && declared.extras.empty()) return;
     message.nested(number, value_info(value.name, type, declared.extras));
@@ -283,6 +315,7 @@ class Encoder {
   const EncodeOptions& options_;
   FilePlan plan_;
   bool in_function_;
+  bool states_inferred_types_ = false;
   bool wrote_standard_operator_ = false;
 };
 
@@ -296,7 +329,8 @@ Message encode_model(ir::Model& model, const EncodeOptions& options) {
   }
   Encoder encoder(model.graph(), options);
   Message message;
-  message.integer(ModelField::IrVersion, model.ir_version != 0 ? model.ir_version : kDefaultIrVersion);
+  message.integer(ModelField::IrVersion,
+                  model.ir_version != 0 ? model.ir_version : kDefaultIrVersion);
   message.optional_bytes(ModelField::ProducerName, model.producer_name);
   message.optional_bytes(ModelField::ProducerVersion, model.producer_version);
   message.nested(ModelField::Graph, encoder.graph(model.graph()));

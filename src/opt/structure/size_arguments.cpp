@@ -31,7 +31,9 @@ Shape lighter_reshape_target(const Node& node) {
   }
   // An element that turns out to be -1 would be a second one.
   const auto is_size = [](const Expr& size) { return sym::known_at_most(0, size); };
-  const auto is_costly = [](const Expr& size) { return !size.is_constant() && size.as_symbol() == nullptr; };
+  const auto is_costly = [](const Expr& size) {
+    return !size.is_constant() && size.as_symbol() == nullptr;
+  };
   const auto costly = std::ranges::find_if(target, is_costly);
   if (costly == target.end() || !std::ranges::all_of(target, is_size)) return target;
   for (size_t axis = 0; axis < result.size(); ++axis) {
@@ -49,11 +51,17 @@ Outcome fix_reshape_target(Builder& b, Node& node) {
     return replace(node, b.op(Op::Reshape, {x, b.ints(*target)}));
   }
   constexpr std::string_view kStaysDynamic = "no constant gives this shape at every size";
-  if (!given->contents || node.attributes.integer("allowzero", 0) != 0) return refuse(kStaysDynamic);
+  if (!given->contents) return refuse(kStaysDynamic);
   const Shape target = lighter_reshape_target(node);
   if (target == *given->contents || !can_compute(b, target)) return refuse(kStaysDynamic);
+  for (size_t axis = 0; axis < target.size() && node.attributes.integer("allowzero", 0) != 0;
+       ++axis) {
+    // Without `allowzero`, a size that stays in the target would copy an axis when it is 0.
+    const Expr& size = (*given->contents)[axis];
+    if (target[axis] == size && !sym::known_unequal(size, 0)) return refuse(kStaysDynamic);
+  }
   const NodeBalance balance(b);
-  const Outcome outcome = with_inputs(b, node, {x, b.vector(target)});
+  const Outcome outcome = replace(node, b.op(Op::Reshape, {x, b.vector(target)}));
   return balance.saved(outcome) > 0 ? outcome : refuse(kStaysDynamic);
 }
 
@@ -70,7 +78,9 @@ Outcome fix_expand_target(Builder& b, Node& node) {
   const NodeBalance balance(b);
   Value* lighter = b.vector(target);
   const Outcome outcome = with_inputs(b, node, {x, lighter});
-  return !is_computed(lighter) || balance.saved(outcome) > 0 ? outcome : refuse("the new target would take no fewer nodes");
+  return !is_computed(lighter) || balance.saved(outcome) > 0
+             ? outcome
+             : refuse("the new target would take no fewer nodes");
 }
 
 /// `size - k` as `-k`. They differ where that is negative, as it then counts from the end itself,
@@ -114,7 +124,8 @@ Outcome fix_gather_index(Builder& b, Node& node) {
   constexpr int kFirstWithNegativeIndices = 11;
   Value* x = node.input(0);
   const Value* indices = node.input(1);
-  if (x == nullptr || !x->has_shape() || !is_computed(indices) || !indices->contents) return no_match();
+  if (x == nullptr || !x->has_shape() || !is_computed(indices) || !indices->contents)
+    return no_match();
   const Expr& size = x->dim(node.attributes.integer("axis", 0));
   Ints fixed;
   for (const Expr& index : *indices->contents) {
@@ -122,7 +133,8 @@ Outcome fix_gather_index(Builder& b, Node& node) {
     if (!position) return no_match();
     fixed.push_back(*position);
   }
-  if (b.opset() < kFirstWithNegativeIndices) return refuse("Gather takes negative indices from opset 11");
+  if (b.opset() < kFirstWithNegativeIndices)
+    return refuse("Gather takes negative indices from opset 11");
   const auto dims = static_dims(*indices);
   if (!dims) return no_match();
   return with_inputs(b, node, {x, b.constant(Tensor::from_ints(indices->dtype(), *dims, fixed))});
@@ -154,17 +166,39 @@ Outcome fix_resize_scales(Builder& b, Node& node) {
     if (!scale) return refuse("no float is the ratio of the sizes in every run");
     scales.push_back(*scale);
   }
-  return with_inputs(b, node, {x, node.input(1), b.constant(Tensor::from_doubles(DType::Float32, {x->rank()}, scales))});
+  return with_inputs(
+      b, node,
+      {x, node.input(1), b.constant(Tensor::from_doubles(DType::Float32, {x->rank()}, scales))});
 }
 
 }  // namespace
 
 void add_size_argument_rules(Rules& rules) {
-  rules.push_back({"fix_reshape_target", "Reshape(x, computed) -> Reshape(x, constant with 0 and -1)", Exactness::Exact, {Op::Reshape}, fix_reshape_target});
-  rules.push_back({"fix_expand_target", "Expand(x, computed) -> Expand(x, target with 1 for the sizes of x)", Exactness::Exact, {Op::Expand}, fix_expand_target});
-  rules.push_back({"fix_slice_bounds", "Slice(x, size - k) -> Slice(x, -k)", Exactness::Exact, {Op::Slice}, fix_slice_bounds});
-  rules.push_back({"fix_gather_index", "Gather(x, size - k) -> Gather(x, -k)", Exactness::Exact, {Op::Gather}, fix_gather_index});
-  rules.push_back({"fix_resize_scales", "Resize(x, computed sizes) -> Resize(x, constant scales)", Exactness::Exact, {Op::Resize}, fix_resize_scales});
+  rules.push_back({"fix_reshape_target",
+                   "Reshape(x, computed) -> Reshape(x, constant with 0 and -1)",
+                   Exactness::Exact,
+                   {Op::Reshape},
+                   fix_reshape_target});
+  rules.push_back({"fix_expand_target",
+                   "Expand(x, computed) -> Expand(x, target with 1 for the sizes of x)",
+                   Exactness::Exact,
+                   {Op::Expand},
+                   fix_expand_target});
+  rules.push_back({"fix_slice_bounds",
+                   "Slice(x, size - k) -> Slice(x, -k)",
+                   Exactness::Exact,
+                   {Op::Slice},
+                   fix_slice_bounds});
+  rules.push_back({"fix_gather_index",
+                   "Gather(x, size - k) -> Gather(x, -k)",
+                   Exactness::Exact,
+                   {Op::Gather},
+                   fix_gather_index});
+  rules.push_back({"fix_resize_scales",
+                   "Resize(x, computed sizes) -> Resize(x, constant scales)",
+                   Exactness::Exact,
+                   {Op::Resize},
+                   fix_resize_scales});
 }
 
 }  // namespace onnxsmith::opt::structure
