@@ -102,6 +102,13 @@ std::optional<Ints> einsum_order(std::string equation) {
   return order.size() == given.size() ? std::optional(order) : std::nullopt;
 }
 
+const Shape& shape_of(const Datum& tensor) { return real_part(tensor)->shape(); }
+
+bool same_type(const Datum& first, const Datum& second) {
+  return real_part(first)->dtype() == real_part(second)->dtype() &&
+         (first.tensor() == nullptr) == (second.tensor() == nullptr);
+}
+
 class Placer {
  public:
   Placer(Memory& memory, const Instruction& instruction, const Call& call,
@@ -111,16 +118,13 @@ class Placer {
         call_(call),
         name_(aten_name(call.target())),
         operands_(operands),
-        views_(call.is_complex() ? std::nullopt : views_of(call)) {
+        views_(views_of(call)) {
     const auto found = behaviours().find(name_);
     if (found != behaviours().end()) behaviour_ = found->second;
-    if (call.is_complex() && !operands.empty()) {
-      const bool may_share = is_view_operator(name_) || behaviour_ >= Behaviour::Same;
-      behaviour_ = may_share ? std::optional(Behaviour::Unknown) : std::nullopt;
-    }
+    if (call.is_complex() && behaviour_ == Behaviour::Same) behaviour_ = Behaviour::Unknown;
   }
 
-  Place* place(size_t index, Value* value) const {
+  Place* place(size_t index, const Datum& value) const {
     if (!behaviour_) {
       return views_ ? view(views_->at(index), value) : memory_.allocate(value, std::nullopt);
     }
@@ -136,10 +140,9 @@ class Placer {
       case Behaviour::Drops:
         return call_.flag("train", false) && call_["p"].number() != 0 ? fresh(value) : operand(0);
       case Behaviour::AddsAxes:
-        return view(layout::at_least_view(operand(index)->value->shape(), name_[8] - '0'), value,
-                    index);
+        return view(layout::at_least_view(operand(index)->shape(), name_[8] - '0'), value, index);
       case Behaviour::Broadcasts:
-        return view({.kind = View::Kind::Expand, .shape = value->shape()}, value, index);
+        return view({.kind = View::Kind::Expand, .shape = shape_of(value)}, value, index);
       case Behaviour::Einsum:
         return einsum(value);
       case Behaviour::Unknown:
@@ -155,11 +158,11 @@ class Placer {
     return operands_[index];
   }
 
-  Place* view(View view, Value* value, size_t of = 0) const {
+  Place* view(View view, const Datum& value, size_t of = 0) const {
     return memory_.add_view(operand(of), std::move(view), value);
   }
 
-  Place* possible_view(Value* value, std::optional<Layout> layout, size_t of = 0) const {
+  Place* possible_view(const Datum& value, std::optional<Layout> layout, size_t of = 0) const {
     return memory_.add_possible_view(
         operand(of), value, std::move(layout),
         formatted("whether {} copies depends on a dynamic size or on strides. Call .clone() on its "
@@ -167,9 +170,9 @@ class Placer {
                   describe(instruction_)));
   }
 
-  Place* fresh(Value* value) const {
-    return memory_.allocate(value,
-                            value->has_shape() ? fresh_layout(value->shape()) : std::nullopt);
+  Place* fresh(const Datum& value) const {
+    return memory_.allocate(
+        value, real_part(value)->has_shape() ? fresh_layout(shape_of(value)) : std::nullopt);
   }
 
   std::optional<Layout> fresh_layout(const Shape& shape) const {
@@ -193,31 +196,31 @@ class Placer {
     return dense_layout(shape);
   }
 
-  Place* reshaped(Value* value) const {
+  Place* reshaped(const Datum& value) const {
     const Place& self = *operand(0);
     const View& reshape = views_->front();
     std::optional<bool> shares = true;
-    if (reshape.shape != self.value->shape()) {
+    if (reshape.shape != self.shape()) {
       shares = self.layout ? can_view_as(*self.layout, reshape.shape) : std::nullopt;
     }
     if (!shares) return possible_view(value, std::nullopt);
     return *shares ? view(reshape, value) : memory_.allocate(value, dense_layout(reshape.shape));
   }
 
-  Place* in_format(Value* value, std::string_view format) const {
+  Place* in_format(const Datum& value, std::string_view format) const {
     const Place& self = *operand(0);
     if (format == "preserve_format") return operand(0);
     const auto shares = self.layout
                             ? same_strides(*self.layout, dense_layout(self.layout->shape, format))
                             : std::nullopt;
-    if (shares == true) return view({.shape = value->shape()}, value);
-    const Layout layout = dense_layout(value->shape(), format);
+    if (shares == true) return view({.shape = shape_of(value)}, value);
+    const Layout layout = dense_layout(shape_of(value), format);
     return shares ? memory_.allocate(value, layout) : possible_view(value, layout);
   }
 
-  Place* converted(Value* value) const {
+  Place* converted(const Datum& value) const {
     const Place& self = *operand(0);
-    if (value->dtype() != self.value->dtype() || call_.flag("copy", false)) return fresh(value);
+    if (!same_type(value, self.tensor) || call_.flag("copy", false)) return fresh(value);
     const std::string format = call_.text("memory_format", "preserve_format");
     if (format == "preserve_format") return operand(0);
     // Unlike `contiguous`, this goes by the format that the strides resemble.
@@ -226,18 +229,18 @@ class Placer {
       if (self.layout->strides == wanted.strides) return operand(0);
       const std::string_view other = format == "contiguous_format" ? "channels_last" : "";
       const bool is_other = self.layout->strides == dense_layout(wanted.shape, other).strides;
-      if (is_other && value->rank() == 4 && same_strides(*self.layout, wanted) == false) {
+      if (is_other && shape_of(value).size() == 4 && same_strides(*self.layout, wanted) == false) {
         return fresh(value);
       }
     }
     return possible_view(value, std::nullopt);
   }
 
-  Place* einsum(Value* value) const {
+  Place* einsum(const Datum& value) const {
     if (operands_.size() != 1) return fresh(value);
     const auto order = einsum_order(call_.text("equation", ""));
     if (!order) return possible_view(value, std::nullopt);
-    return view({.kind = View::Kind::Permute, .shape = value->shape(), .axes = *order}, value);
+    return view({.kind = View::Kind::Permute, .shape = shape_of(value), .axes = *order}, value);
   }
 
   Memory& memory_;
@@ -254,13 +257,12 @@ class Placer {
 std::vector<Place*> place_results(Memory& memory, const Instruction& instruction, const Call& call,
                                   std::span<Place* const> operands, const Datum& result) {
   const auto* items = result.get<Datum::List>();
-  if (items == nullptr && placed_value(result) == nullptr) return {};
+  if (items == nullptr && real_part(result) == nullptr) return {};
   const Placer placer(memory, instruction, call, operands);
-  if (items == nullptr) return {placer.place(0, placed_value(result))};
+  if (items == nullptr) return {placer.place(0, result)};
   std::vector<Place*> places;
   for (const Datum& item : *items) {
-    Value* value = placed_value(item);
-    places.push_back(value != nullptr ? placer.place(places.size(), value) : nullptr);
+    places.push_back(real_part(item) != nullptr ? placer.place(places.size(), item) : nullptr);
   }
   return places;
 }

@@ -13,9 +13,20 @@ namespace onnxsmith::aten {
 namespace {
 
 Place* only_place(const Variable& variable) {
-  if (variable.datum.tensor() == nullptr)
-    unsupported("only a single real tensor can be written to");
+  if (real_part(variable.datum) == nullptr) unsupported("only a single tensor can be written to");
   return variable.places.at(0);
+}
+
+/// `result`, in the type of the tensor that it is written to.
+Datum converted(Builder& b, const Datum& result, const Datum& target) {
+  const auto* complex = result.get<Complex>();
+  if (real_part(result) == nullptr) unsupported("a result that it writes has no ONNX form");
+  if ((complex == nullptr) != (target.get<Complex>() == nullptr)) {
+    unsupported("only one of its result and the tensor that it writes to is complex");
+  }
+  const DType dtype = real_part(target)->dtype();
+  if (complex == nullptr) return emit::cast(b, result.tensor(), dtype);
+  return Complex{emit::cast(b, complex->real, dtype), emit::cast(b, complex->imag, dtype)};
 }
 
 /// Whether an `out` argument must be resized, which gives it new memory.
@@ -53,7 +64,7 @@ void address_storage(Memory& memory, std::string_view name, Operands& operands) 
   const Expr offset = call.size("storage_offset", layout.offset) - base->layout->offset;
   std::erase_if(operands.arguments, [](const NamedDatum& x) { return x.name == "storage_offset"; });
   operands.arguments.push_back({"storage_offset", offset});
-  operands.arguments[0].datum = base->value;
+  operands.arguments[0].datum = base->tensor;
   operands.places[0] = base;
 }
 
@@ -120,15 +131,13 @@ Variable Interpreter::write_results(const Step& step, const Datum& results) {
   for (const size_t index : step.op.written) {
     const NamedArgument& argument = step.instruction->arguments[index];
     Place* place = only_place(evaluate(argument.argument));
-    Value* value = (items != nullptr ? items->at(written.size()) : results).tensor();
-    if (value == nullptr) unsupported("a result that it writes has no ONNX form");
-    value = emit::cast(b_, value, place->value->dtype());
-
-    if (has_other_shape(place->value, value)) {
+    const Datum value =
+        converted(b_, items != nullptr ? items->at(written.size()) : results, place->tensor);
+    if (has_other_shape(real_part(place->tensor), real_part(value))) {
       if (!step.op.is_out_form) unsupported("it changes the size of a tensor in place");
       place = memory_->allocate(value, std::nullopt);
       rebind(argument, {value, {place}});
-    } else if (step.op.is_out_form || value != memory_->read(place)) {
+    } else if (step.op.is_out_form || !same_tensor(value, memory_->read(place))) {
       memory_->write(place, value, is_uniform);
     }
     written.push_back({value, {place}});
@@ -144,7 +153,7 @@ Variable Interpreter::read_stride(const Step& step) {
     unsupported("it is not known how its input lies in memory. Call .clone() on that first");
   }
   if (!call.has("dim")) return {self->layout->offset};
-  return {self->layout->strides.at(wrap_axis(call.integer("dim"), self->value->rank()))};
+  return {self->layout->strides.at(wrap_axis(call.integer("dim"), std::ssize(self->shape())))};
 }
 
 void Interpreter::rebind(const NamedArgument& argument, const Variable& variable) {

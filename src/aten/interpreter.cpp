@@ -34,9 +34,8 @@ bool is_block(const Argument& argument) {
 
 /// A variable that shares elements with no other.
 Variable on_its_own(Memory* memory, const Datum& datum) {
-  Value* value = placed_value(datum);
-  if (memory == nullptr || value == nullptr) return {datum};
-  return {datum, {memory->allocate(value, std::nullopt)}};
+  if (memory == nullptr || real_part(datum) == nullptr) return {datum};
+  return {datum, {memory->allocate(datum, std::nullopt)}};
 }
 
 /// `settings` are the device, the type, and whether the region is enabled.
@@ -103,9 +102,8 @@ Variables Interpreter::run(const Plan& plan, Variables parameters) {
 
 Datum Interpreter::read(const Variable& variable) {
   if (variable.places.empty()) return variable.datum;
-  const auto now = [&](const Datum& bound, Place* place) -> Datum {
-    Value* value = place != nullptr ? memory_->read(place) : nullptr;
-    return bound.tensor() != nullptr && value != nullptr ? value : bound;
+  const auto now = [&](const Datum& bound, Place* place) {
+    return place != nullptr ? memory_->read(place) : bound;
   };
   const auto* items = variable.datum.get<Datum::List>();
   if (items == nullptr) return now(variable.datum, variable.places[0]);
@@ -178,7 +176,7 @@ Datum::List Interpreter::run_apart(Builder& b, const Plan& plan,
   Datum::List results;
   for (const Variable& result : inner.run(plan, parameters)) results.push_back(inner.read(result));
   for (const Variable& parameter : parameters) {
-    if (inner.read(parameter).tensor() != parameter.datum.tensor()) {
+    if (!same_tensor(inner.read(parameter), parameter.datum)) {
       unsupported("its function changes an operand in place. Return the new value instead");
     }
   }
@@ -191,7 +189,7 @@ Variable Interpreter::make_list(Variables items) const {
   data.reserve(items.size());
   for (Variable& item : items) {
     if (memory_ != nullptr) {
-      list.places.push_back(placed_value(item.datum) != nullptr ? item.places.at(0) : nullptr);
+      list.places.push_back(real_part(item.datum) != nullptr ? item.places.at(0) : nullptr);
     }
     data.push_back(std::move(item.datum));
   }

@@ -114,10 +114,13 @@ Lowered lower(const Program& program, int opset) {
     add_update(program.inputs[parameter - names.begin()], as_value(b, results[i]));
   }
   for (size_t i = 0; plan.writes && i < parameters.size(); ++i) {
-    Value* before = parameters[i].datum.tensor();
-    if (before == nullptr) continue;
-    Value* after = interpreter.read(parameters[i]).tensor();
-    if (after != before) add_update(program.inputs[i], after);
+    const Datum after = interpreter.read(parameters[i]);
+    if (same_tensor(after, parameters[i].datum)) continue;
+    if (after.tensor() == nullptr) {
+      unsupported("the model changes {}, which is complex. Keep torch.view_as_real of it instead",
+                  quote(program.inputs[i].name));
+    }
+    add_update(program.inputs[i], after.tensor());
   }
   if (model.graph().outputs().empty()) fail("the model returns no tensor. Return at least one");
   return lowered;

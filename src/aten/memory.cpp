@@ -27,32 +27,48 @@ std::vector<const View*> views_between(const Place* top, const Place* bottom) {
   return chain;
 }
 
-}  // namespace
-
-Place* Memory::allocate(Value* value, std::optional<Layout> layout) {
-  return &places_.emplace_back(
-      Place{.family = &families_.emplace_back(), .layout = std::move(layout), .value = value});
+/// `change(x, y)`, for each part of complex tensors.
+template <typename Change>
+Datum each_part(Builder& b, const Datum& x, const Datum& y, Change change) {
+  const auto apply = [&](Value* first, Value* second) {
+    return change(Array(b, first), Array(b, second)).value();
+  };
+  const auto* complex = x.get<Complex>();
+  if (complex == nullptr) return apply(x.tensor(), y.tensor());
+  return Complex{apply(complex->real, real_part(y)), apply(complex->imag, y.get<Complex>()->imag)};
 }
 
-Place* Memory::add_view(Place* base, View view, Value* value) {
+Datum shown_by(Builder& b, const View& view, const Datum& base) {
+  return each_part(b, base, base, [&](const Array& x, const Array&) { return read_view(view, x); });
+}
+
+}  // namespace
+
+Place* Memory::allocate(Datum tensor, std::optional<Layout> layout) {
+  return &places_.emplace_back(Place{.family = &families_.emplace_back(),
+                                     .layout = std::move(layout),
+                                     .tensor = std::move(tensor)});
+}
+
+Place* Memory::add_view(Place* base, View view, Datum tensor) {
   const bool shows_all = view.kind != View::Kind::Permute && view.kind != View::Kind::Strided &&
-                         value == base->value && view.shape == value->shape();
+                         same_tensor(tensor, base->tensor);
   if (shows_all) return base;
   auto layout = base->layout ? layout_of_view(view, *base->layout) : std::nullopt;
   return &places_.emplace_back(Place{.base = base,
                                      .view = std::move(view),
                                      .family = base->family,
                                      .layout = std::move(layout),
-                                     .value = value,
+                                     .tensor = std::move(tensor),
                                      .version = base->version});
 }
 
-Place* Memory::add_possible_view(Place* other, Value* value, std::optional<Layout> layout,
+Place* Memory::add_possible_view(Place* other, Datum tensor, std::optional<Layout> layout,
                                  std::string doubt) {
   other->family->doubt = std::move(doubt);
   return &places_.emplace_back(Place{.family = other->family,
                                      .layout = std::move(layout),
-                                     .value = value,
+                                     .tensor = std::move(tensor),
                                      .version = other->family->version,
                                      .is_doubtful = true});
 }
@@ -64,15 +80,14 @@ Place* Memory::storage(Place* place) {
       same_strides(*root->layout, dense_layout(root->layout->shape, order)) != true) {
     unsupported("it depends on how its input lies in memory. Call .contiguous() on that first");
   }
-  const Array in_order = Array(b_, read(root)).transpose(order);
-  Place* permuted =
-      add_view(root, {.kind = View::Kind::Permute, .shape = in_order.shape(), .axes = order},
-               in_order.value());
-  const Array flat = in_order.flatten();
-  return add_view(permuted, {.shape = flat.shape()}, flat.value());
+  View permute = {.kind = View::Kind::Permute, .axes = order};
+  for (const int64_t axis : order) permute.shape.push_back(root->shape()[axis]);
+  Place* in_order = add_view(root, permute, shown_by(b_, permute, read(root)));
+  const View flatten = {.shape = {sym::product(root->shape())}};
+  return add_view(in_order, flatten, shown_by(b_, flatten, in_order->tensor));
 }
 
-Value* Memory::read(Place* place) {
+const Datum& Memory::read(Place* place) {
   std::vector<Place*> stale;
   for (Place* at = place; !is_fresh(*at); at = at->base) {
     if (at->base == nullptr) {
@@ -83,43 +98,45 @@ Value* Memory::read(Place* place) {
   }
   for (size_t i = stale.size(); i-- > 0;) {
     Place& view = *stale[i];
-    view.value = read_view(view.view, {b_, view.base->value}).value();
+    view.tensor = shown_by(b_, view.view, view.base->tensor);
     view.version = view.family->version;
   }
-  return place->value;
+  return place->tensor;
 }
 
-void Memory::write(Place* place, Value* value, bool is_uniform) {
+void Memory::write(Place* place, const Datum& tensor, bool is_uniform) {
   Place* overlap = highest_overlap(place);
   if (overlap != nullptr && !is_uniform && !(place->layout && is_free_of_overlap(*place->layout))) {
     unsupported("it writes to a view whose elements may share memory. Call .clone() on that first");
   }
-  std::vector<std::pair<Place*, Value*>> changes = {{place, value}};
+  std::vector<std::pair<Place*, Datum>> changes = {{place, tensor}};
+  const auto pass_up_to = [&](Place* base) {
+    const std::vector<const View*> chain = views_between(base, changes.back().first);
+    const auto put = [&](const Array& whole, const Array& part) {
+      return chain.size() == 1 ? write_view(*chain[0], whole, part)
+                               : write_views(chain, whole, part);
+    };
+    changes.emplace_back(base, each_part(b_, read(base), changes.back().second, put));
+  };
   try {
-    if (overlap != nullptr) {
-      const Array base(b_, read(overlap->base));
-      const Array whole = write_views(views_between(overlap->base, place), base, {b_, value});
-      changes.emplace_back(overlap->base, whole.value());
-    }
-    while (changes.back().first->base != nullptr) {
-      const auto [part, elements] = changes.back();
-      const Array whole = write_view(part->view, {b_, read(part->base)}, {b_, elements});
-      changes.emplace_back(part->base, whole.value());
-    }
+    if (overlap != nullptr) pass_up_to(overlap->base);
+    while (Place* base = changes.back().first->base) pass_up_to(base);
   } catch (const Unsupported& error) {
     // This matters only if something reads what is left stale.
     if (is_fresh(*root_of(place))) place->family->doubt = error.what();
   }
   const uint64_t version = ++place->family->version;
   for (const auto& [changed, elements] : changes) {
-    changed->value = elements;
+    changed->tensor = elements;
     changed->version = version;
   }
 }
 
-Value* placed_value(const Datum& datum) {
-  const auto* complex = datum.get<Complex>();
-  return complex != nullptr ? complex->real : datum.tensor();
+bool same_tensor(const Datum& first, const Datum& second) {
+  const auto imaginary = [](const Datum& x) {
+    return x.get<Complex>() != nullptr ? x.get<Complex>()->imag : nullptr;
+  };
+  return real_part(first) == real_part(second) && imaginary(first) == imaginary(second);
 }
 
 Place* root_of(Place* place) {

@@ -26,11 +26,13 @@ struct Place {
   View view;
   Family* family = nullptr;
   std::optional<Layout> layout;
-  /// What it held at `version`.
-  Value* value = nullptr;
+  /// What it held at `version`: a real or a complex tensor.
+  Datum tensor;
   uint64_t version = 0;
   /// Of a root: it may be a part of some larger storage.
   bool is_doubtful = false;
+
+  const Shape& shape() const { return real_part(tensor)->shape(); }
 };
 
 class Memory {
@@ -38,19 +40,19 @@ class Memory {
   explicit Memory(Builder& builder) : b_(builder) {}
 
   /// A tensor that shares nothing.
-  Place* allocate(Value* value, std::optional<Layout> layout);
-  /// `base` has just been read, and `value` is what the view shows of it.
-  Place* add_view(Place* base, View view, Value* value);
+  Place* allocate(Datum tensor, std::optional<Layout> layout);
+  /// `base` has just been read, and `tensor` is what the view shows of it.
+  Place* add_view(Place* base, View view, Datum tensor);
   /// A tensor that may or may not share elements with `other`. After a write to either, reading the
   /// other one is refused, with `doubt` as the cause.
-  Place* add_possible_view(Place* other, Value* value, std::optional<Layout> layout,
+  Place* add_possible_view(Place* other, Datum tensor, std::optional<Layout> layout,
                            std::string doubt);
   /// The storage of a tensor, as a vector.
   Place* storage(Place* place);
 
-  Value* read(Place* place);
-  /// `is_uniform` says that all elements of `value` are equal, so the place may overlap itself.
-  void write(Place* place, Value* value, bool is_uniform);
+  const Datum& read(Place* place);
+  /// `is_uniform` says that all elements of `tensor` are equal, so the place may overlap itself.
+  void write(Place* place, const Datum& tensor, bool is_uniform);
 
  private:
   Builder& b_;
@@ -58,9 +60,8 @@ class Memory {
   std::deque<Family> families_;
 };
 
-/// The value that stands for a tensor in memory: the real part of a complex one, which cannot be
-/// written to. Null for what is no tensor.
-Value* placed_value(const Datum& datum);
+/// Whether both are the same value, or the same two.
+bool same_tensor(const Datum& first, const Datum& second);
 Place* root_of(Place* place);
 /// True only if the two are the same views of the same tensor.
 bool same_elements(const Place* first, const Place* second);

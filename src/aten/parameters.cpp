@@ -63,8 +63,7 @@ class Parameters {
 
   Variable placed(const Datum& datum, const Input& input) {
     if (memory_ == nullptr) return {datum};
-    Value* value = placed_value(datum);
-    return {datum, {memory_->allocate(value, layout_of(value, input))}};
+    return {datum, {memory_->allocate(datum, layout_of(real_part(datum), input))}};
   }
 
   Variable weight(const Input& input) {

@@ -191,6 +191,14 @@ def changes_its_input(x):
     return x.sum(1)
 
 
+def spectrum(x):
+    bins = torch.fft.rfft(x)
+    kept = torch.zeros_like(bins)
+    kept[:, :2] = bins[:, 1:] * bins[:, :2]
+    kept *= 2
+    return torch.fft.irfft(kept)
+
+
 def from_the_storage(x):
     y = x.clone()
     y[:, 1:].as_strided((y.shape[0],), (4,)).fill_(1)
@@ -213,6 +221,7 @@ def from_the_storage(x):
         without_gradients,
         changes_its_input,
         from_the_storage,
+        spectrum,
     ],
 )
 def test_at_every_batch_size(function, tmp_path):

@@ -86,6 +86,11 @@ Array write_slice(const View& view, const Array& base, const Array& elements) {
 
 }  // namespace
 
+Value* real_part(const Datum& datum) {
+  const auto* complex = datum.get<Complex>();
+  return complex != nullptr ? complex->real : datum.tensor();
+}
+
 Expr first_index(const View& view, const Shape& base) {
   const Expr& size = base[view.axes[0]];
   if (view.kind == Kind::Slice) {

@@ -54,11 +54,13 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+/// A real tensor itself, or the real part of a complex one. Null for what is no tensor.
+Value* real_part(const Datum& datum);
+
 /// The views that a call gives, one for each result. Absent unless the operator is one that may
 /// return views of its first argument; a `_copy` form is not.
 std::optional<std::vector<View>> views_of(const Call& call);
-/// `name` is as in "permute".
-bool is_view_operator(std::string_view name);
+
 View diagonal_view(const Shape& base, const Expr& offset, int64_t first, int64_t second);
 /// Where a slice or an index starts, counted from the front.
 Expr first_index(const View& view, const Shape& base);

@@ -16,7 +16,11 @@ using Views = std::vector<View>;
 
 constexpr int64_t kMostPieces = int64_t{1} << 20;
 
-Value* base_of(const Call& call) { return call.tensor(call.has("A") ? "A" : "self"); }
+Value* shaped(const Call& call, std::string_view name) {
+  return call[name].get<Complex>() != nullptr ? real_part(call[name]) : call.tensor(name);
+}
+
+Value* base_of(const Call& call) { return shaped(call, call.has("A") ? "A" : "self"); }
 
 int64_t axis_of(const Shape& base, int64_t axis) {
   return ops::normalize_axis(axis, std::ssize(base));
@@ -41,7 +45,7 @@ View reshape(const Shape& base, const Call& call) {
   if (call.has("dtype")) {
     return {.kind = Kind::Retype, .shape = base, .dtype = call.dtype("dtype", DType::Unknown)};
   }
-  if (call.has("other")) return {.shape = call.tensor("other")->shape()};
+  if (call.has("other")) return {.shape = shaped(call, "other")->shape()};
   return {.shape = fill_in(call.sizes(call.has("size") ? "size" : "shape"), sym::product(base))};
 }
 
@@ -87,7 +91,7 @@ View unsqueeze(const Shape& base, const Call& call) {
 }
 
 View expand(const Shape& base, const Call& call) {
-  Shape shape = call.has("other") ? call.tensor("other")->shape() : call.sizes("size");
+  Shape shape = call.has("other") ? shaped(call, "other")->shape() : call.sizes("size");
   if (shape.size() < base.size()) fail("{} cannot lose axes by expanding", to_string(base));
   const size_t added = shape.size() - base.size();
   for (size_t i = 0; i < base.size(); ++i) {
@@ -412,8 +416,6 @@ std::optional<std::vector<View>> views_of(const Call& call) {
   const Shape& base = layout::base_of(call)->shape();
   return one != nullptr ? std::vector{one(base, call)} : many(base, call);
 }
-
-bool is_view_operator(std::string_view name) { return layout::describers().contains(name); }
 
 View diagonal_view(const Shape& base, const Expr& offset, int64_t first, int64_t second) {
   first = layout::axis_of(base, first);
