@@ -1,0 +1,173 @@
+"""`onnxsmith.export`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from . import _native
+from ._errors import Error, UnsupportedError
+from ._options import check_options
+from ._result import Result
+
+DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
+
+# Arguments of torch.onnx.export that do not change what the file computes.
+_WITHOUT_EFFECT = {
+    "artifacts_dir",
+    "autograd_inlining",
+    "custom_opsets",
+    "do_constant_folding",
+    "dump_exported_program",
+    "dynamo",
+    "export_modules_as_functions",
+    "fallback",
+    "profile",
+    "report",
+    "verbose",
+}
+# Those that do, with the values that ask for what we write.
+_ONLY_AS_DEFAULT = {
+    "custom_translation_table": ("None", "{}"),
+    "export_params": ("True",),
+    "operator_export_type": ("None", "OperatorExportTypes.ONNX"),
+    "training": ("None", "False", "TrainingMode.EVAL"),
+}
+
+
+def export(
+    model: Any,
+    args: Any = None,
+    f: str | os.PathLike[str] | IO[bytes] | None = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    opset_version: int | None = None,
+    dynamic_shapes: Any = None,
+    dynamic_axes: DynamicAxes | None = None,
+    target: str = "onnx",
+    optimize: bool = True,
+    verify: bool = True,
+    fp16: bool = False,
+    external_data: bool | None = None,
+    keep_initializers_as_inputs: bool | None = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+    require_verified: bool = False,
+    provider: str = "cpu",
+    seed: int = 0,
+    quiet: bool = False,
+    **torch_onnx_options: Any,
+) -> Result:
+    """Writes a PyTorch model as an ONNX file, and checks the file against it.
+
+    The model is exported in eval mode. It, its mode and its inputs are left as they were.
+
+    Args:
+        model: A `torch.nn.Module`, an `ExportedProgram`, or the path of a `.pt2` file.
+        args: Example inputs. A program brings its own.
+        f: Where to write: a path, or a binary file.
+        kwargs: Example inputs that are passed by keyword.
+        input_names: Names for the first tensors among the inputs, with nested ones flattened.
+        output_names: The same for the outputs.
+        opset_version: 18 by default.
+        dynamic_shapes: As for `torch.export.export`. A string may stand for a `Dim`.
+        dynamic_axes: By input name, the axes whose sizes may vary: `{"x": {0: "batch"}}`.
+        target: Which operators the file may hold.
+        optimize: Whether to simplify the graph.
+        verify: Whether to compare ONNX Runtime's results with PyTorch's.
+        fp16: Whether to convert the model to float16.
+        external_data: Whether weights go to `<f>.data`. By default only above 2 GB.
+        keep_initializers_as_inputs: Whether callers may override the weights.
+        rtol: The difference that passes, as a share of an output's largest magnitude.
+        atol: An absolute difference that passes on top of that.
+        require_verified: Raise, and write nothing, where no comparison can be made.
+        provider: ONNX Runtime's execution provider for the comparison.
+        seed: For the inputs that verification derives from the example.
+        quiet: Show no progress bar, and leave warnings in the result alone.
+        torch_onnx_options: The other arguments of `torch.onnx.export`.
+
+    Raises:
+        CaptureError: `torch.export` failed, or the model fixes an axis that should be dynamic.
+        UnsupportedError: An operator has no exact form.
+        MismatchError: The results differ. The file is left as `<name>.mismatch.onnx`.
+        Error: Any other bad input.
+    """
+    start = time.perf_counter()
+    _check_choices(target, fp16, torch_onnx_options)
+    if args is not None and f is None and isinstance(args, str | os.PathLike):
+        args, f = None, args
+    if f is None:
+        raise Error("there is no output: pass its path as the third argument")
+    options = {
+        "opset": opset_version,
+        "optimize": bool(optimize),
+        "verify": bool(verify),
+        "external_data": None if external_data is None else bool(external_data),
+        "keep_initializers_as_inputs": bool(keep_initializers_as_inputs),
+        "input_names": _names(input_names),
+        "output_names": _names(output_names),
+        "output_axes": {},
+        "check": check_options(
+            seed=seed, provider=provider, rtol=rtol, atol=atol, require_verified=require_verified
+        ),
+    }
+
+    def write(path: str | os.PathLike[str]) -> Result:
+        _native.validate_export(os.fsencode(path), options)
+        if isinstance(model, str | os.PathLike):
+            if dynamic_axes or dynamic_shapes or args is not None or kwargs:
+                raise Error("a .pt2 file has its own inputs and dynamic axes: leave these out")
+            return Result(**_native.export_file(os.fsencode(model), os.fsencode(path), options))
+        try:
+            from ._torch.export import export_live
+        except ModuleNotFoundError as error:
+            raise Error(f"exporting a model needs PyTorch ({error}): pip install torch") from None
+        return export_live(model, args, kwargs, dynamic_shapes, dynamic_axes, path, options)
+
+    _native.enable_progress(not quiet)
+    if isinstance(f, str | os.PathLike):
+        result = write(f)
+    elif external_data:
+        raise Error("external data needs a path, not an open file")
+    else:
+        options["external_data"] = False
+        folder = tempfile.mkdtemp(prefix="onnxsmith-")
+        try:
+            result = replace(write(Path(folder, "model.onnx")), path="")
+            with Path(folder, "model.onnx").open("rb") as written:
+                shutil.copyfileobj(written, f)
+        finally:
+            Path(folder, "model.onnx").unlink(missing_ok=True)
+            if not any(Path(folder).iterdir()):  # else it holds a mismatch, for study
+                Path(folder).rmdir()
+
+    for warning in [] if quiet else result.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return replace(result, seconds=time.perf_counter() - start)
+
+
+def _names(names: Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names or ()]
+
+
+def _check_choices(target: str, fp16: bool, torch_onnx_options: Mapping[str, Any]) -> None:
+    if target != "onnx":
+        raise UnsupportedError(f"there is no target {target!r}: the only one is 'onnx'")
+    if fp16:
+        raise UnsupportedError("fp16=True is not supported: export `model.half()` instead")
+    for name, value in torch_onnx_options.items():
+        if name in _WITHOUT_EFFECT:
+            continue
+        if name not in _ONLY_AS_DEFAULT:
+            raise TypeError(f"export() got an unexpected keyword argument {name!r}")
+        if str(value) not in _ONLY_AS_DEFAULT[name]:
+            raise UnsupportedError(f"{name}={value} is not supported: leave it out")

@@ -1,0 +1,59 @@
+"""NumPy arrays and torch tensors as native tensors, without a copy where their memory allows."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._errors import Error
+
+if TYPE_CHECKING:
+    import torch
+
+
+@functools.cache
+def dtype_code(dtype: object) -> int:
+    """ONNX's number for a NumPy or torch data type."""
+    return _native.dtype_code(str(dtype).removeprefix("torch."))
+
+
+def to_native(value: Any) -> _native.Tensor:
+    torch_module = sys.modules.get("torch")
+    if torch_module is not None and isinstance(value, torch_module.Tensor):
+        return from_torch(value)
+    return _from_numpy(value)
+
+
+def from_torch(tensor: torch.Tensor) -> _native.Tensor:
+    if tensor.is_meta:
+        raise Error("a tensor on the meta device has no values: load the weights first")
+    if tensor.is_sparse or tensor.is_sparse_csr:
+        tensor = tensor.to_dense()
+    if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    storage = tensor.untyped_storage()
+    return _native.Tensor.borrow(
+        dtype_code(tensor.dtype),
+        tensor.shape,
+        tensor.stride(),
+        int(tensor.storage_offset()),
+        storage.data_ptr(),
+        storage.nbytes(),
+        storage,
+    )
+
+
+def _from_numpy(value: Any) -> _native.Tensor:
+    import numpy as np
+
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU":
+        texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+        return _native.Tensor.strings(array.shape, texts)
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    strides = [stride // array.itemsize for stride in array.strides]
+    return _native.Tensor.borrow(
+        dtype_code(array.dtype), array.shape, strides, 0, array.ctypes.data, array.nbytes, array
+    )

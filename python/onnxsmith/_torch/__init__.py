@@ -1,0 +1,1 @@
+"""Everything that talks to PyTorch. Nothing imports this until a model is exported."""

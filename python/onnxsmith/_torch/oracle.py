@@ -1,0 +1,238 @@
+"""Runs the PyTorch model on the inputs at which an export is verified."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from .. import _native
+from .._errors import Error
+from .._tensors import from_torch
+from .divergence import first_divergent_module, trace_program
+from .example import Example, fresh
+from .sizes import Assignment, Sizes, Variable, resize
+from .state import reference_arithmetic, scratch_state
+
+# Steps away from the example's size, for models that take only multiples of a stride.
+_STEPS = (1, -1, 2, 4, 8, 16, 32, 64, -32, 14, 56, 128)
+# A limit further out than this many times the example is reported, not tried.
+_FURTHEST_LIMIT = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    description: str
+    leaves: list[Any]
+    inputs: list[_native.Tensor]
+    outputs: list[_native.Tensor]
+    advice: str
+    advisory: bool
+
+
+class Oracle:
+    """What the native `api::Oracle` calls."""
+
+    def __init__(
+        self,
+        module: nn.Module | None,
+        program: ExportedProgram,
+        example: Example,
+        sizes: Sizes,
+        seed: int,
+    ) -> None:
+        self._module, self._program, self._example, self._sizes = module, program, example, sizes
+        self._seed = seed
+        self._updated: Sequence[str] = ()
+        self._trials: list[Trial] = []
+        self._tried: list[Assignment] = []
+        self._last_failure = ""
+        self.warnings: list[str] = []
+
+    @functools.cached_property
+    def _model(self) -> nn.Module:
+        return self._module if self._module is not None else self._program.module()
+
+    def run(self, updated: Sequence[str]) -> list[Trial]:
+        if self._example.leaves is None:
+            return []
+        self._updated = updated
+        try:
+            self._trials.append(self._trial("the example", self._example.leaves))
+        except Exception as error:
+            raise Error(f"PyTorch fails on the example inputs: {error}") from error
+
+        variables = list(self._sizes.variables.values())
+        example = {variable.name: variable.example for variable in variables}
+        if not variables:
+            if any(map(_is_blank, self._example.leaves)):
+                self._try(example)
+            return self._trials
+
+        self._tried.append(example)
+        # Each axis moves by another amount, so that two that were mixed up show it.
+        apart = [
+            {v.name: _moved(v, step * n) for n, v in enumerate(variables, 1)} for step in _STEPS
+        ]
+        alike = [{v.name: _moved(v, step) for v in variables} for step in _STEPS]
+        if not self._try_any(filter(self._is_captured, [*apart, *alike])):
+            self._try_each_alone(variables, example)
+        if self._module is not None:
+            self._try_beyond_capture(variables, example)
+        return self._trials
+
+    def trace(self, trial: int, variables: Sequence[str]) -> dict[str, _native.Tensor]:
+        values = trace_program(self._program, self._trials[trial].leaves, set(variables))
+        return {name: from_torch(value) for name, value in values.items()}
+
+    def locate_capture_fault(self, trial: int) -> str:
+        if self._module is None:
+            return ""
+        leaves = self._trials[trial].leaves
+        return first_divergent_module(self._module, self._program, self._example, leaves)
+
+    def _try_each_alone(self, variables: list[Variable], example: Assignment) -> None:
+        for variable in variables:
+            moved = ({**example, variable.name: _moved(variable, step)} for step in _STEPS)
+            if not self._try_any(filter(self._is_captured, moved)):
+                self.warnings.append(
+                    f"the axis {variable.name!r} was verified only at the example's size: PyTorch "
+                    f"ran at no other{self._last_failure}"
+                )
+
+    def _try_beyond_capture(self, variables: list[Variable], example: Assignment) -> None:
+        """Where capture followed one side of a branch on a size, eager PyTorch takes the other."""
+        reported: set[str] = set()
+        for assignment, affordable in _border_cases(variables, example):
+            assumption = self._sizes.broken_assumption(assignment)
+            if assumption is None or assumption in reported:
+                continue
+            reported.add(assumption)
+            advice = (
+                f"Capture assumed {assumption}\nRemove that branch on a size, or state the sizes "
+                "that you need in dynamic_shapes: Dim('n', min=..., max=...), or 32 * Dim('n')."
+            )
+            if affordable:
+                self._try(assignment, advice)
+            else:
+                self.warnings.append(f"the file holds only while {assumption}")
+
+        ones = {v.name: 1 if v.asked_low <= 1 else v.example for v in variables}
+        self._try(ones, "Capture assumes that no dynamic size is 1.", advisory=True)
+
+    def _is_captured(self, assignment: Assignment) -> bool:
+        variables = self._sizes.variables.values()
+        return self._sizes.broken_assumption(assignment) is None and all(
+            assignment[v.name] == v.example
+            or _is_asked(v, assignment[v.name])
+            and assignment[v.name] >= 2
+            for v in variables
+        )
+
+    def _try_any(self, assignments: Iterable[Assignment]) -> bool:
+        return any(map(self._try, assignments))
+
+    def _try(self, assignment: Assignment, advice: str = "", advisory: bool = False) -> bool:
+        """Adds a trial at these sizes, if PyTorch runs at them."""
+        if assignment in self._tried:
+            return False
+        self._tried.append(assignment)
+        assert self._example.leaves is not None
+        generator = torch.Generator().manual_seed(self._seed)
+        shapes = self._sizes.shapes_at(assignment)
+        leaves = [
+            _vary(x, shape, generator)
+            for x, shape in zip(self._example.leaves, shapes, strict=True)
+        ]
+        description = ", ".join(f"{name}={size}" for name, size in assignment.items())
+        try:
+            self._trials.append(
+                self._trial(description or "random inputs", leaves, advice, advisory)
+            )
+        except Exception as error:
+            self._last_failure = f" (at {description}: {str(error).partition(chr(10))[0][:200]})"
+            return False
+        return True
+
+    def _trial(
+        self, description: str, leaves: list[Any], advice: str = "", advisory: bool = False
+    ) -> Trial:
+        given = fresh(leaves)
+        args, kwargs = self._example.call(given)
+        with scratch_state(self._model, self._updated), reference_arithmetic():
+            outputs = pytree.tree_leaves(self._model(*args, **kwargs))
+            by_name = dict(zip(self._example.names, given, strict=True))
+            for name in self._updated:
+                state = by_name.get(name)
+                outputs.append(_attribute(self._model, name) if state is None else state)
+        inputs = [
+            x
+            for x, shape in zip(leaves, self._sizes.shapes, strict=True)
+            if isinstance(x, Tensor) or shape
+        ]
+        results = [_as_native(output) for output in outputs if output is not None]
+        return Trial(description, leaves, list(map(_as_native, inputs)), results, advice, advisory)
+
+
+def _attribute(model: nn.Module, path: str) -> Any:
+    return functools.reduce(getattr, path.split("."), model)
+
+
+def _as_native(value: Any) -> _native.Tensor:
+    if not isinstance(value, Tensor):
+        value = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    return from_torch(value)
+
+
+def _is_asked(variable: Variable, size: int) -> bool:
+    return variable.asked_low <= size <= (variable.asked_high or size)
+
+
+def _moved(variable: Variable, step: int) -> int:
+    """`step` away from the example; to the other side if the range ends there."""
+    size = variable.example + step
+    fits = _is_asked(variable, size) and 2 <= size <= (variable.high or size)
+    return size if fits else variable.example - step
+
+
+def _border_cases(
+    variables: list[Variable], example: Assignment
+) -> Iterator[tuple[Assignment, bool]]:
+    """Sizes that the user asked for, at which an assumption may break; and if they are affordable."""
+    for variable in variables:
+        sizes = [variable.example + step for step in (1, 2, 3, -1)]
+        if variable.high is not None:
+            sizes.append(variable.high + 1)
+        if variable.low is not None:
+            sizes.append(variable.low - 1)
+        for size in sizes:
+            if size >= 2 and _is_asked(variable, size):
+                affordable = size <= max(64, _FURTHEST_LIMIT * variable.example)
+                yield {**example, variable.name: size}, affordable
+
+
+def _is_blank(leaf: Any) -> bool:
+    """Whether it is a dummy such as `torch.zeros`, on which a wrong model may well be right."""
+    if not isinstance(leaf, Tensor) or not leaf.is_floating_point() or leaf.numel() < 2:
+        return False
+    return bool((leaf == leaf.flatten()[0]).all())
+
+
+def _vary(leaf: Any, shape: list[int], generator: torch.Generator) -> Any:
+    """Like `leaf`, at another size and with other values that should be as valid."""
+    if not isinstance(leaf, Tensor):
+        return shape[0] if shape else leaf
+    varied = resize(leaf.detach(), shape)
+    if not leaf.is_floating_point():
+        return varied
+    noise = torch.rand(shape, generator=generator).to(varied)
+    if _is_blank(leaf) or leaf.numel() == 0:
+        return noise
+    # Whole numbers are masks or indices. Others keep their sign and range, but lose their repeats.
+    return varied if bool((leaf == leaf.round()).all()) else varied * (1 - noise / 4)

@@ -1,0 +1,73 @@
+"""Runs a model and leaves it as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+@contextlib.contextmanager
+def eval_mode(model: nn.Module | None) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()] if model is not None else []
+    try:
+        if model is not None and any(training for _, training in modes):
+            try:
+                model.eval()
+            except NotImplementedError:  # The module of an ExportedProgram has no modes.
+                modes = []
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+@contextlib.contextmanager
+def scratch_state(model: nn.Module, written: Collection[str] = ()) -> Iterator[None]:
+    """Inside, the model changes only copies of its attributes, buffers and `written` parameters."""
+    clones: dict[int, Tensor] = {}
+    written_ids = {id(tensor) for name, tensor in model.named_parameters() if name in written}
+
+    def scratch(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            if isinstance(value, nn.Parameter) and id(value) not in written_ids:
+                return value
+            if id(value) not in clones:
+                clones[id(value)] = value.detach().clone()
+            return clones[id(value)]
+        return copy.copy(value) if type(value) in (list, dict, set) else value
+
+    saved = [(module, dict(vars(module))) for module in model.modules()]
+    try:
+        for module, attributes in saved:
+            vars(module).update({name: scratch(value) for name, value in attributes.items()})
+            for store in ("_parameters", "_buffers"):
+                vars(module)[store] = {key: scratch(t) for key, t in attributes[store].items()}
+        yield
+    finally:
+        for module, attributes in saved:
+            vars(module).clear()
+            vars(module).update(attributes)
+
+
+@contextlib.contextmanager
+def reference_arithmetic() -> Iterator[None]:
+    """No gradients, the caller's random state kept, and full float32 on every device."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        # The fused path of nn.TransformerEncoder zeroes padded positions; the modules' own code,
+        # which capture sees, does not.
+        stack.callback(
+            torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
+        )
+        torch.backends.mha.set_fastpath_enabled(False)
+        if torch.cuda.is_initialized():
+            for backend in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):
+                stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        yield

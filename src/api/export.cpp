@@ -1,0 +1,147 @@
+#include "api/export.h"
+
+#include <chrono>
+#include <filesystem>
+#include <utility>
+
+#include "api/check.h"
+#include "api/export_check.h"
+#include "api/export_interface.h"
+#include "aten/lower.h"
+#include "aten/pt2.h"
+#include "base/error.h"
+#include "base/files.h"
+#include "io/onnx.h"
+#include "opt/pipeline.h"
+
+namespace onnxsmith::api {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kLowestOpset = 10;
+/// The newest that ONNX Runtime runs, and so the newest that we can verify.
+constexpr int kHighestOpset = 28;
+
+/// "model.onnx" gives "model.mismatch.onnx".
+std::string study_path(const std::string& path) {
+  std::filesystem::path study(path);
+  return study.replace_extension(".mismatch" + study.extension().string());
+}
+
+class Exporter {
+ public:
+  Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
+      : options_(options), lowered_(aten::lower(program, options.opset)) {
+    name_ports(lowered_.model->graph(), options);
+    if (options.optimize) rules_ = opt::all_rules();
+    result_.path = path;
+    result_.warnings = lowered_.warnings;
+  }
+
+  Result without_check() {
+    rewrite::Journal journal;
+    ir::remove_dead_nodes(lowered_.model->graph());
+    opt::optimize(*lowered_.model, rules_, journal);
+    return finish(*lowered_.model);
+  }
+
+  Result against_unoptimized() {
+    if (!options_.optimize) {
+      note_unverified("without PyTorch and without optimization there is nothing to compare",
+                      options_.check, result_);
+      return without_check();
+    }
+    const auto optimized = optimize_verified(*live_copy(), rules_, options_.check, result_);
+    if (result_.verified) {
+      result_.warnings.emplace_back(
+          "the optimized graph was checked against the unoptimized one, not against PyTorch; "
+          "onnxsmith.export on the model or its ExportedProgram does that");
+    }
+    return finish(*optimized.model);
+  }
+
+  Result against(Oracle& oracle) {
+    ExportCheck check(lowered_, oracle, options_.check);
+    const auto optimized = verify::optimize_checked(
+        *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
+    if (!optimized.comparison.matches) {
+      const std::string diagnosis = check.diagnose();
+      const std::string study = study_path(result_.path);
+      write(*optimized.model, study);
+      throw Mismatch(formatted("the ONNX model differs from PyTorch: {}\n{}\nIt was left as {}.",
+                               optimized.comparison.difference, diagnosis, quote(study)));
+    }
+    for (const verify::Undone& undone : optimized.undone)
+      result_.warnings.push_back(undone.message);
+    check.record(optimized.comparison, result_);
+    return finish(*optimized.model);
+  }
+
+ private:
+  /// The dead nodes stay in the original, where probes may point at them.
+  std::unique_ptr<ir::Model> live_copy() const {
+    auto copy = lowered_.model->clone();
+    ir::remove_dead_nodes(copy->graph());
+    return copy;
+  }
+
+  void write(ir::Model& model, const std::string& path) const {
+    name_output_axes(model.graph(), options_);
+    if (options_.keep_initializers_as_inputs) expose_weights(model);
+    io::write_model(model, path, {.external_data = options_.external_data});
+  }
+
+  Result finish(ir::Model& model) {
+    write(model, result_.path);
+    result_.nodes = io::count_written_nodes(model);
+    return std::move(result_);
+  }
+
+  const ExportOptions& options_;
+  aten::Lowered lowered_;
+  std::vector<rewrite::Rule> rules_;
+  Result result_;
+};
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+}  // namespace
+
+void validate(const ExportOptions& options, const std::string& path) {
+  if (options.opset < kLowestOpset || options.opset > kHighestOpset) {
+    fail("opset {} is out of range: choose one from {} to {}", options.opset, kLowestOpset,
+         kHighestOpset);
+  }
+  if (options.verify) validate(options.check);
+  if (!options.verify && options.check.require_verified) {
+    fail("verification cannot be both required and turned off");
+  }
+  check_writable(path);
+}
+
+Result export_program(const aten::Program& program, const std::string& path,
+                      const ExportOptions& options, Oracle* oracle) {
+  const auto start = Clock::now();
+  validate(options, path);
+  Exporter exporter(program, path, options);
+  Result result = !options.verify     ? exporter.without_check()
+                  : oracle != nullptr ? exporter.against(*oracle)
+                                      : exporter.against_unoptimized();
+  result.seconds = seconds_since(start);
+  return result;
+}
+
+Result export_file(const std::string& pt2, const std::string& path, const ExportOptions& options) {
+  const auto start = Clock::now();
+  if (std::error_code missing; std::filesystem::equivalent(pt2, path, missing)) {
+    fail("the output {} is the input itself: choose another path", quote(path));
+  }
+  Result result = export_program(aten::read_pt2(pt2), path, options);
+  result.seconds = seconds_since(start);
+  return result;
+}
+
+}  // namespace onnxsmith::api

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "api/check_options.h"
+#include "api/oracle.h"
+#include "api/result.h"
+#include "aten/lower.h"
+#include "verify/compare.h"
+#include "verify/subject.h"
+
+namespace onnxsmith::api {
+
+/// Compares an exported model with PyTorch's results.
+class ExportCheck {
+ public:
+  /// Runs the oracle. All three must outlive this.
+  ExportCheck(const aten::Lowered& lowered, Oracle& oracle, const CheckOptions& options);
+
+  verify::Comparison compare(const ir::Model& candidate);
+  /// After a comparison that matched: sets `verified`, `max_error` and `warnings`.
+  void record(const verify::Comparison& comparison, Result& result) const;
+  /// After one that did not: the first module and source line that diverge, and what to try.
+  std::string diagnose();
+
+ private:
+  verify::Sample sample(const Trial& trial) const;
+  verify::Comparison compare(verify::Subject& subject, const Trial& trial) const;
+  std::string locate_lowering_fault() const;
+
+  const aten::Lowered& lowered_;
+  Oracle& oracle_;
+  const CheckOptions& options_;
+  verify::Tolerance tolerance_;
+  Trials trials_;
+  /// Of the latest comparison.
+  size_t failed_trial_ = 0;
+  std::vector<std::string> advisories_;
+  bool differs_at_random_ = false;
+};
+
+}  // namespace onnxsmith::api

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace onnxsmith::api {
+
+/// One run of the source model. Tensors are in the order of the ONNX model's inputs and outputs.
+struct Trial {
+  /// "the example", "batch=3, length=17"
+  std::string description;
+  std::vector<Tensor> inputs, outputs;
+  /// What to tell the user, besides, if the outputs differ.
+  std::string advice;
+  /// A difference is only a warning: the run lies outside of what capture promises.
+  bool advisory = false;
+};
+
+struct Trials {
+  std::vector<Trial> trials;
+  std::vector<std::string> warnings;
+};
+
+/// PyTorch, as the truth that an export is checked against.
+class Oracle {
+ public:
+  virtual ~Oracle() = default;
+
+  /// `updated` names the buffers and inputs whose new values follow the model's own outputs.
+  virtual Trials run(const std::vector<std::string>& updated) = 0;
+  /// The tensors that these variables of the captured program get in a trial.
+  virtual std::map<std::string, Tensor> trace(size_t trial,
+                                              const std::vector<std::string>& variables) = 0;
+  /// Where the captured program first departs from the eager model in a trial; empty if unknown.
+  virtual std::string locate_capture_fault(size_t trial) = 0;
+};
+
+}  // namespace onnxsmith::api

@@ -1,0 +1,100 @@
+#include "api/export.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <utility>
+
+#include "bindings/convert.h"
+
+namespace onnxsmith::bindings {
+namespace {
+
+/// Calls `_torch/oracle.py`. It is made and destroyed with the GIL, and used without.
+class PythonOracle : public api::Oracle {
+ public:
+  explicit PythonOracle(nb::handle oracle) : oracle_(oracle) {}
+
+  api::Trials run(const std::vector<std::string>& updated) override {
+    const nb::gil_scoped_acquire lock;
+    api::Trials trials;
+    for (const nb::handle trial : oracle_.attr("run")(updated)) {
+      trials.trials.push_back({.description = nb::cast<std::string>(trial.attr("description")),
+                               .inputs = nb::cast<std::vector<Tensor>>(trial.attr("inputs")),
+                               .outputs = nb::cast<std::vector<Tensor>>(trial.attr("outputs")),
+                               .advice = nb::cast<std::string>(trial.attr("advice")),
+                               .advisory = nb::cast<bool>(trial.attr("advisory"))});
+    }
+    trials.warnings = nb::cast<std::vector<std::string>>(oracle_.attr("warnings"));
+    return trials;
+  }
+
+  std::map<std::string, Tensor> trace(size_t trial,
+                                      const std::vector<std::string>& variables) override {
+    const nb::gil_scoped_acquire lock;
+    return nb::cast<std::map<std::string, Tensor>>(oracle_.attr("trace")(trial, variables));
+  }
+
+  std::string locate_capture_fault(size_t trial) override {
+    const nb::gil_scoped_acquire lock;
+    return nb::cast<std::string>(oracle_.attr("locate_capture_fault")(trial));
+  }
+
+ private:
+  nb::handle oracle_;
+};
+
+api::ExportOptions to_export_options(const nb::dict& fields) {
+  api::ExportOptions options = {.check = to_check_options(nb::cast<nb::dict>(fields["check"]))};
+  const auto read = [&]<typename T>(const char* key, T& field) {
+    field = nb::cast<T>(fields[key]);
+  };
+  options.opset = nb::cast<std::optional<int>>(fields["opset"]).value_or(api::kDefaultOpset);
+  read("optimize", options.optimize);
+  read("verify", options.verify);
+  read("external_data", options.external_data);
+  read("keep_initializers_as_inputs", options.keep_initializers_as_inputs);
+  read("input_names", options.input_names);
+  read("output_names", options.output_names);
+  read("output_axes", options.output_axes);
+  return options;
+}
+
+std::string to_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+template <typename Work>
+nb::dict without_gil(Work work) {
+  const api::Result result = [&] {
+    const nb::gil_scoped_release unlock;
+    return work();
+  }();
+  return to_dict(result);
+}
+
+nb::dict export_program(const aten::Program& program, const nb::bytes& path, const nb::dict& fields,
+                        nb::handle python_oracle) {
+  const api::ExportOptions options = to_export_options(fields);
+  PythonOracle oracle(python_oracle);
+  return without_gil(
+      [&, out = to_path(path)] { return api::export_program(program, out, options, &oracle); });
+}
+
+nb::dict export_file(const nb::bytes& pt2, const nb::bytes& path, const nb::dict& fields) {
+  const api::ExportOptions options = to_export_options(fields);
+  return without_gil(
+      [&, in = to_path(pt2), out = to_path(path)] { return api::export_file(in, out, options); });
+}
+
+}  // namespace
+
+void bind_export(nb::module_& module) {
+  module.def("validate_export", [](const nb::bytes& path, const nb::dict& fields) {
+    api::validate(to_export_options(fields), to_path(path));
+  });
+  module.def("export_program", export_program);
+  module.def("export_file", export_file);
+}
+
+}  // namespace onnxsmith::bindings

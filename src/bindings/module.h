@@ -1,0 +1,13 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace onnxsmith::bindings {
+
+namespace nb = nanobind;
+
+void bind_tensor(nb::module_& module);
+void bind_program(nb::module_& module);
+void bind_export(nb::module_& module);
+
+}  // namespace onnxsmith::bindings
