@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emit/arithmetic.h"
+#include "ops/arguments.h"
 #include "opt/layout/broadcasts.h"
 #include "opt/layout/pads.h"
 #include "opt/layout/pieces.h"
@@ -90,7 +91,14 @@ MaybePassage through_reduce(const Node& node, const ops::Reduce& reduce, const R
   const bool is_last =
       *std::min_element(axes->begin(), axes->end()) == relation.twin_rank() - count;
   if (reduce.keep_dims && was_last && !is_last) return std::nullopt;
-  return Passage{.result = reduce.keep_dims ? relation : relation.without(reduce.axes),
+  const Relation result = reduce.keep_dims ? relation : relation.without(reduce.axes);
+  // Runtimes look for axes that count from the end when they fuse a norm.
+  const Ints written = *ops::constant_argument(node, "axes", 1);
+  if (was_last && is_last && !written.empty() &&
+      *std::max_element(written.begin(), written.end()) < 0) {
+    return Passage{.result = result, .build = as_it_is(node)};
+  }
+  return Passage{.result = result,
                  .build = [op = node.op(), twins = *axes, keep = reduce.keep_dims](
                               Builder& b, const Values& inputs) {
                    return Values{emit::reduce(b, op, inputs[0], twins, keep)};

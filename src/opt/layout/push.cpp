@@ -19,28 +19,51 @@ namespace onnxsmith::opt::layout {
 namespace {
 
 // These keep the search linear in the graph. A larger region moves in several steps.
-constexpr size_t kMostSteps = 48;
+constexpr size_t kMostSteps = 128;
 constexpr size_t kMostReaders = 32;
 constexpr int kDeepestUpstream = 6;
+constexpr size_t kMostUpstreamInputs = 3;
 /// A larger constant is not stored a second time in another layout.
 constexpr int64_t kMostCopiedElements = 4096;
 
+/// The Add that alone reads a MatMul by a constant, if it adds a constant to each column.
+const Node* bias_add(const Node& matmul) {
+  if (!matmul.is(Op::MatMul) || !is_shaped(matmul) || !has_shape(matmul.input(1))) return nullptr;
+  const Node* add = matmul.output()->only_reader();
+  if (add == nullptr || !add->is(Op::Add) || !is_shaped(*add)) return nullptr;
+  const Value* weight = matmul.input(1);
+  const Value* bias = add->input(add->input(0) == matmul.output() ? 1 : 0);
+  const bool is_layer = weight->constant() != nullptr && weight->rank() == 2 && bias != nullptr &&
+                        bias->constant() != nullptr && bias->shape() == Shape{weight->dim(1)};
+  return is_layer && is_float(weight->dtype()) ? add : nullptr;
+}
+
+/// The twin of such an Add, given its inputs: a Gemm, which leaves the twin of the MatMul unread.
+Values build_gemm(Builder& b, const Values& inputs) {
+  const size_t bias = inputs[0]->constant() != nullptr ? 0 : 1;
+  const Node* matmul = inputs[1 - bias]->producer(Op::MatMul);
+  if (matmul == nullptr) return {b.op(Op::Add, inputs)};
+  Value* y = b.op(Op::Gemm, {matmul->input(0), matmul->input(1), inputs[bias]});
+  if (y->producer()->name.empty()) y->producer()->name = matmul->name;
+  return {y};
+}
+
+struct MakingGemms {};
+
 class Region {
  public:
+  /// The region behind a Transpose or a view.
   Region(Node& entry, const Relation& relation) : graph_(entry.graph()) {
     adopt(entry.output(), relation);
     reach_readers(*entry.output(), entry);
-    while (!frontier_.empty() && steps_.size() < kMostSteps) {
-      const auto first = std::min_element(frontier_.begin(), frontier_.end(),
-                                          [](auto x, auto y) { return x.node->precedes(*y.node); });
-      const ir::Use use = *first;
-      frontier_.erase(first);
-      try_to_add(use);
-      if (tally_ < best_tally_) {
-        best_tally_ = tally_;
-        best_length_ = steps_.size();
-      }
-    }
+    grow();
+  }
+
+  /// The region around a MatMul, whose twins are matrices, so that layers with a bias become Gemm.
+  Region(Node& matmul, const Relation& relation, MakingGemms /*tag*/)
+      : graph_(matmul.graph()), makes_gemms_(true) {
+    if (const auto passage = find_passage(matmul, relation)) add({&matmul, relation, *passage});
+    grow();
   }
 
   bool is_empty() const { return steps_.empty(); }
@@ -79,6 +102,20 @@ class Region {
     Relation relation;
     Passage passage;
   };
+
+  void grow() {
+    while (!frontier_.empty() && steps_.size() < kMostSteps) {
+      const auto first = std::min_element(frontier_.begin(), frontier_.end(),
+                                          [](auto x, auto y) { return x.node->precedes(*y.node); });
+      const ir::Use use = *first;
+      frontier_.erase(first);
+      try_to_add(use);
+      if (tally_ < best_tally_) {
+        best_tally_ = tally_;
+        best_length_ = steps_.size();
+      }
+    }
+  }
 
   bool merges(const ir::Use& use, const Relation& relation) const {
     return use.index == 0 && &use.node->graph() == &graph_ && !relation.is_identity() &&
@@ -139,21 +176,36 @@ class Region {
     return passage;
   }
 
-  /// Whether pointwise nodes make the value from others whose twins cost nothing.
+  /// Whether the Transpose or view that makes the value can make its twin instead.
+  static bool merges_away(const Value* value, const Relation& relation) {
+    const Node* producer = value->producer();
+    return producer != nullptr && value->uses().size() == 1 && relation.merges_with(*producer);
+  }
+
+  /// Whether a few nodes that can move too make the value from others whose twins cost nothing.
   bool is_free_upstream(const Value* value, const Relation& relation, int depth) const {
     const Node* node = value->producer();
-    if (node == nullptr || depth == 0 || &node->graph() != &graph_ || !is_elementwise(*node) ||
-        value->uses().size() > 1) {
+    if (node == nullptr || depth == 0 || &node->graph() != &graph_ || value->uses().size() > 1 ||
+        node->inputs().size() > kMostUpstreamInputs || node->outputs().size() > 1) {
       return false;
     }
     const auto passage = find_passage(*node, relation);
+    if (!passage || passage->result != relation) return false;
     const auto is_free = [&](const Value* input) {
       return input->constant() != nullptr || members_.contains(input) ||
              relation.is_own_twin(*input) || is_entry(input, relation) ||
-             is_free_upstream(input, relation, depth - 1);
+             merges_away(input, relation) || is_free_upstream(input, relation, depth - 1);
     };
     const auto data = node->inputs().begin();
-    return passage && std::all_of(data, data + passage->data_inputs, is_free);
+    return std::all_of(data, data + passage->data_inputs, is_free);
+  }
+
+  bool completes_gemm(const Step& step) const {
+    const auto is_moved_layer = [&](const Value* input) {
+      return moved_.contains(input->producer()) && bias_add(*input->producer()) == step.node;
+    };
+    return makes_gemms_ && step.node->is(Op::Add) && step.relation.twin_rank() == 2 &&
+           std::any_of(step.node->inputs().begin(), step.node->inputs().end(), is_moved_layer);
   }
 
   void try_to_add(const ir::Use& use) {
@@ -166,6 +218,10 @@ class Region {
     moved_.insert(step.node);
     for (size_t i = 0; i < step.passage.data_inputs; ++i) tally_operand(step, step.node->input(i));
     steps_.push_back(step);
+    if (completes_gemm(step)) {
+      steps_.back().passage.build = build_gemm;
+      --tally_;
+    }
     for (const Value* output : step.node->outputs()) {
       admit(output, step.passage.result);
       reach_readers(*output, *step.node);
@@ -183,9 +239,7 @@ class Region {
       } else if (is_free_upstream(operand, relation, kDeepestUpstream)) {
         add({producer, relation, *find_passage(*producer, relation)});
       } else {
-        const bool merges_away =
-            producer != nullptr && operand->uses().size() == 1 && relation.merges_with(*producer);
-        if (!merges_away && converted_.insert(operand).second) ++tally_;
+        if (!merges_away(operand, relation) && converted_.insert(operand).second) ++tally_;
         return;
       }
     }
@@ -241,6 +295,7 @@ class Region {
   }
 
   const ir::Graph& graph_;
+  bool makes_gemms_ = false;
   std::unordered_map<const Value*, Member> members_;
   std::unordered_set<const Node*> moved_;
   /// Operands from outside, whose twin takes a new node.
@@ -253,20 +308,32 @@ class Region {
   std::unordered_map<const Value*, Value*> twins_;
 };
 
-Outcome push(Builder& b, Node& node) {
-  const auto relation = holds_sizes(node.output()) ? std::nullopt : Relation::across(node);
-  if (!relation || relation->is_identity()) return no_match();
-  Region region(node, *relation);
+Outcome move_if_it_pays(const Builder& b, Region region) {
   if (region.is_empty()) return no_match();
   if (!region.pays()) return refuse_as_no_gain();
   const Trial trial(b);
   return trial.if_cheaper(region.move());
 }
 
+Outcome push(Builder& b, Node& node) {
+  const auto relation = holds_sizes(node.output()) ? std::nullopt : Relation::across(node);
+  if (!relation || relation->is_identity()) return no_match();
+  return move_if_it_pays(b, Region(node, *relation));
+}
+
+Outcome flatten_linear_layers(Builder& b, Node& node) {
+  if (bias_add(node) == nullptr || node.input(0)->rank() < 3) return no_match();
+  if (!b.supports(Op::Gemm, node.input(0)->dtype())) return no_match();
+  const Shape& shape = node.input(0)->shape();
+  const Expr rows = sym::product(std::span(shape).first(shape.size() - 1));
+  const auto relation = Relation::of_view({rows, shape.back()}, shape);
+  return relation ? move_if_it_pays(b, Region(node, *relation, MakingGemms{})) : no_match();
+}
+
 }  // namespace
 
 void add_push_rules(Rules& rules) {
-  // Both may change the order in which a reduction or a MatMul sums.
+  // All may change the order in which a reduction or a MatMul sums.
   rules.push_back({"push_transpose",
                    "f(Transpose(x)) -> Transpose(f(x)), as far as it then cancels",
                    Exactness::Rounding,
@@ -274,6 +341,11 @@ void add_push_rules(Rules& rules) {
                    push});
   rules.push_back({"push_reshape", "f(Reshape(x)) -> Reshape(f(x)), as far as it then cancels",
                    Exactness::Rounding, view_ops(), push});
+  rules.push_back({"flatten_linear_layers",
+                   "a run of MatMul(x, w) + c on batches -> Gemms on rows, between two Reshapes",
+                   Exactness::Rounding,
+                   {Op::MatMul},
+                   flatten_linear_layers});
 }
 
 }  // namespace onnxsmith::opt::layout

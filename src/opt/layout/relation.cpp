@@ -11,17 +11,16 @@ namespace onnxsmith::opt::layout {
 
 std::optional<Relation> Relation::across(const Node& node) {
   if (!is_shaped(node)) return std::nullopt;
+  if (is_view(node)) return of_view(node.input(0)->shape(), node.output()->shape());
+  const auto order = ops::permutation(node);
+  if (!order) return std::nullopt;
   Relation relation;
-  if (node.is(Op::Transpose)) {
-    const auto order = ops::permutation(node);
-    if (!order) return std::nullopt;
-    relation.order_ = *order;
-    return relation;
-  }
-  if (!is_view(node)) return std::nullopt;
+  relation.order_ = *order;
+  return relation;
+}
 
-  const Shape& twin = node.input(0)->shape();
-  const Shape& value = node.output()->shape();
+std::optional<Relation> Relation::of_view(const Shape& twin, const Shape& value) {
+  Relation relation;
   // The last axes are matched first, as most operators work along those.
   const auto ends = std::mismatch(twin.rbegin(), twin.rend(), value.rbegin(), value.rend());
   const auto twin_end = ends.first.base();

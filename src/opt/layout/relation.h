@@ -13,6 +13,7 @@ class Relation {
  public:
   /// That of a Transpose's or a view's output to its input.
   static std::optional<Relation> across(const Node& node);
+  static std::optional<Relation> of_view(const Shape& twin, const Shape& value);
 
   bool operator==(const Relation&) const = default;
 

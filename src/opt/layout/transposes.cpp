@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "opt/layout/rearrangement.h"
+#include "opt/layout/traced_chain.h"
 #include "opt/layout/trial.h"
 
 namespace onnxsmith::opt::layout {
@@ -47,6 +48,15 @@ Outcome collapse_rearrangements(Builder& b, Node& node) {
   return no_match();
 }
 
+Outcome collapse_computed_reshapes(Builder& b, Node& node) {
+  const auto chain = traced_chain(node);
+  if (!chain) return no_match();
+  if (!chain->holds_when_empty)
+    return refuse("the chain gives another shape when an axis is empty");
+  const Trial trial(b);
+  return trial.if_cheaper(replace(node, chain->rearrangement.build(b)));
+}
+
 }  // namespace
 
 void add_transpose_rules(Rules& rules) {
@@ -63,6 +73,11 @@ void add_transpose_rules(Rules& rules) {
   rules.push_back({"collapse_rearrangements",
                    "a chain of Reshapes and Transposes -> at most Reshape, Transpose, Reshape",
                    Exactness::Exact, transpose_or_view, collapse_rearrangements});
+  rules.push_back({"collapse_computed_reshapes",
+                   "the same for a chain whose targets hold sizes that may be 0",
+                   Exactness::Exact,
+                   {Op::Reshape},
+                   collapse_computed_reshapes});
 }
 
 }  // namespace onnxsmith::opt::layout
