@@ -27,14 +27,16 @@ class Search {
     while (true) {
       Optimized whole = replay(std::nullopt);
       if (passes(whole.comparison) || whole.journal.steps.empty()) return finish(std::move(whole));
-      Optimized untouched = replay(0);
-      if (!untouched.comparison.matches) return finish(std::move(untouched));
-      if (!passes(untouched.comparison)) {
-        heeds_doubt_ = false;  // No rewrite is its cause.
-      } else if (!whole.comparison.matches ||
-                 !drop_rounding(whole.journal, whole.comparison.doubt)) {
-        undo_first_fault(std::move(whole), untouched.comparison.max_error);
+      if (!untouched_error_) {
+        Optimized untouched = replay(0);
+        if (!untouched.comparison.matches) return finish(std::move(untouched));
+        untouched_error_ = untouched.comparison.max_error;
+        heeds_doubt_ = untouched.comparison.doubt.empty();
+        if (passes(whole.comparison)) continue;
       }
+      if (whole.comparison.matches && drop_rounding(whole.journal, whole.comparison.doubt))
+        continue;
+      undo_first_fault(std::move(whole), *untouched_error_);
     }
   }
 
@@ -80,7 +82,7 @@ class Search {
     }
     const Comparison& found = failing.comparison;
     const std::string& finding = found.matches ? found.doubt : found.difference;
-    const bool stands_out = found.max_error >= kStandingOut * passing_error;
+    const bool stands_out = !found.matches && found.max_error >= kStandingOut * passing_error;
     if (!stands_out && drop_rounding(failing.journal, finding)) return;
     const rewrite::Step& step = failing.journal.steps.back();
     deny(step.site, ir::describe(failing.model->node(step.node)), finding);
@@ -116,6 +118,9 @@ class Search {
   std::vector<rewrite::Rule> rules_;
   const Check& check_;
   bool keep_refusals_;
+  /// Without any rewrite.
+  std::optional<double> untouched_error_;
+  /// False if there is doubt even then.
   bool heeds_doubt_ = true;
   std::vector<rewrite::Site> denied_;
   std::vector<Undone> undone_;
