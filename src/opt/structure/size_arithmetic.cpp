@@ -14,14 +14,17 @@ namespace {
 constexpr size_t kLargestNetwork = 128;
 constexpr int kFarthestMove = 64;
 
+bool holds_sizes(const Value* value) {
+  return value != nullptr && value->contents && value->has_shape() && value->rank() <= 1 &&
+         is_integer(value->dtype());
+}
+
 /// Whether the value could be computed from its symbols alone, where it stands.
 bool is_rebuildable(const Value* value) {
-  if (value == nullptr || !value->contents || !value->has_shape() || value->rank() > 1 ||
-      !is_integer(value->dtype())) {
-    return false;
-  }
+  if (!holds_sizes(value)) return false;
   const Builder b(*value->producer());
-  return std::ranges::all_of(*value->contents, [&](const Expr& size) { return b.can_compute(size); });
+  return std::ranges::all_of(*value->contents,
+                             [&](const Expr& size) { return b.can_compute(size); });
 }
 
 Value* rebuild_scalar(Builder& b, const Expr& size) {
@@ -56,8 +59,9 @@ Outcome shorten_size_arithmetic(Builder& b, Node& node) {
 }
 
 /// The values through which sizes leave the arithmetic that follows `start`, in the order of their
-/// discovery. Empty if there is too much of it.
-Values exits_of_network(Value* start) {
+/// discovery. Empty if there is too much of it, or if it only puts `start` together again, which
+/// `merge_equal_sizes` undoes at no cost.
+Values exits_of_network(Value* start, bool (*belongs)(const Value*)) {
   Values network = {start};
   std::unordered_set<const Value*> seen = {start};
   Values exits;
@@ -68,7 +72,10 @@ Values exits_of_network(Value* start) {
     for (const ir::Use& use : value->uses()) {
       Value* result = use.node->outputs().size() == 1 ? use.node->output() : nullptr;
       if (seen.contains(result)) continue;
-      if (use.node->subgraphs().empty() && is_rebuildable(result)) {
+      if (use.node->subgraphs().empty() && belongs(result)) {
+        if (result->contents == start->contents && result->rank() == start->rank() &&
+            result->dtype() == start->dtype())
+          return {};
         seen.insert(result);
         network.push_back(result);
       } else {
@@ -87,7 +94,9 @@ bool is_defined_before(const Value& value, const Value& other) {
 /// The earliest value of the same shape from which `x` is computed, among those that no fusion
 /// would remove: inputs, and values with several readers.
 Value* earliest_with_same_shape(Value* x) {
-  const auto reads_data = [](const ir::Use& use) { return !use.node->is(Op::Shape) && !use.node->is(Op::Size); };
+  const auto reads_data = [](const ir::Use& use) {
+    return !use.node->is(Op::Shape) && !use.node->is(Op::Size);
+  };
   Value* best = x;
   bool only_measured = std::ranges::none_of(x->uses(), reads_data);
   for (int step = 0; step < kFarthestMove && x->producer() != nullptr; ++step) {
@@ -95,11 +104,14 @@ Value* earliest_with_same_shape(Value* x) {
     // A shape of unknown rank is kept by an elementwise function, too.
     const bool is_unary = producer.inputs().size() == 1 && ops::is_pointwise(producer.op());
     const auto same = std::ranges::find_if(producer.inputs(), [&](const Value* input) {
-      return input != nullptr && (is_unary || (x->has_shape() && input->type.shape == x->type.shape));
+      return input != nullptr &&
+             (is_unary || (x->has_shape() && input->type.shape == x->type.shape));
     });
     if (same == producer.inputs().end()) break;
     x = *same;
-    if (only_measured || x->producer() == nullptr || std::ranges::count_if(x->uses(), reads_data) > 1) best = x;
+    if (only_measured || x->producer() == nullptr ||
+        std::ranges::count_if(x->uses(), reads_data) > 1)
+      best = x;
     only_measured = false;
   }
   return best;
@@ -107,8 +119,10 @@ Value* earliest_with_same_shape(Value* x) {
 
 Outcome read_sizes_at_source(Builder& b, Node& node) {
   if (node.input(0) == nullptr || !is_rebuildable(node.output())) return no_match();
+  // The first test is cheap, and a much-read Shape is visited whenever it loses a reader.
+  if (exits_of_network(node.output(), holds_sizes).empty()) return no_match();
   const NodeBalance balance(b);
-  const Outcome outcome = rebuild(exits_of_network(node.output()));
+  const Outcome outcome = rebuild(exits_of_network(node.output(), is_rebuildable));
   const std::vector<const Node*> dying = dying_nodes(outcome);
   const std::vector<const Node*> added = balance.added(outcome);
   if (added.size() < dying.size()) return outcome;
@@ -131,9 +145,22 @@ Outcome measure_earlier_value(Builder& b, Node& node) {
 }  // namespace
 
 void add_size_arithmetic_rules(Rules& rules) {
-  rules.push_back({"read_sizes_at_source", "Shape(y), and all computed from it -> the same from the values that define the sizes", Exactness::Exact, {Op::Shape, Op::Size}, read_sizes_at_source});
-  rules.push_back({"measure_earlier_value", "Shape(f(x)) -> Shape(x), where f keeps the shape", Exactness::Exact, {Op::Shape, Op::Size}, measure_earlier_value});
-  rules.push_back({"shorten_size_arithmetic", "A chain that computes sizes -> a shorter one for the same formula", Exactness::Exact, {}, shorten_size_arithmetic});
+  rules.push_back(
+      {"read_sizes_at_source",
+       "Shape(y), and all computed from it -> the same from the values that define the sizes",
+       Exactness::Exact,
+       {Op::Shape, Op::Size},
+       read_sizes_at_source});
+  rules.push_back({"measure_earlier_value",
+                   "Shape(f(x)) -> Shape(x), where f keeps the shape",
+                   Exactness::Exact,
+                   {Op::Shape, Op::Size},
+                   measure_earlier_value});
+  rules.push_back({"shorten_size_arithmetic",
+                   "A chain that computes sizes -> a shorter one for the same formula",
+                   Exactness::Exact,
+                   {},
+                   shorten_size_arithmetic});
 }
 
 }  // namespace onnxsmith::opt::structure
