@@ -8,10 +8,13 @@ from pathlib import Path
 from . import _native
 
 
-def prefer_installed_runtime() -> None:
+def installed_runtime() -> Path | None:
     spec = importlib.util.find_spec("onnxruntime")
-    folders = spec.submodule_search_locations if spec else None
-    for folder in folders or ():
-        for library in Path(folder, "capi").glob("libonnxruntime.*"):
-            _native.prefer_library(str(library))
-            return
+    folders = (spec.submodule_search_locations if spec else None) or ()
+    found = (path for folder in folders for path in Path(folder, "capi").glob("libonnxruntime.*"))
+    return next(found, None)
+
+
+def prefer_installed_runtime() -> None:
+    if library := installed_runtime():
+        _native.prefer_library(str(library))
