@@ -1,29 +1,107 @@
-"""The options that every verifying operation takes."""
+"""The arguments that the operations share, checked and in the form that the native library takes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import json
+import math
+import operator
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from . import _native
+from ._errors import Error
 from ._tensors import to_native
+
+if TYPE_CHECKING:
+    import onnx
+
+Path: TypeAlias = "str | os.PathLike[str]"
+Model: TypeAlias = "Path | bytes | onnx.ModelProto"
+Arrays: TypeAlias = "Path | Mapping[str, Any] | Sequence[Any]"
 
 
 def check_options(
     *,
-    inputs: Mapping[str, Any] | None = None,
-    symbolic_dims: Mapping[str, int] | None = None,
+    inputs: Arrays | None = None,
+    symbolic_dims: Mapping[str, int] | str | None = None,
     seed: int = 0,
     provider: str = "cpu",
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
 ) -> dict[str, Any]:
+    if not isinstance(provider, str):
+        raise Error(f"provider must be one name, such as 'cuda', not {provider!r}")
+    if isinstance(symbolic_dims, str):
+        symbolic_dims = _native.parse_symbolic_dims(symbolic_dims)
     return {
-        "inputs": {name: to_native(array) for name, array in (inputs or {}).items()},
-        "symbolic_dims": dict(symbolic_dims or {}),
-        "seed": seed,
+        "inputs": {} if inputs is None else to_arrays(inputs),
+        "symbolic_dims": {
+            str(name): to_count(size, f"the size of {name!r}")
+            for name, size in dict(symbolic_dims or {}).items()
+        },
+        "seed": to_count(seed, "seed"),
         "provider": provider,
-        "rtol": rtol,
-        "atol": atol,
+        "rtol": None if rtol is None else float(rtol),
+        "atol": None if atol is None else float(atol),
         "require_verified": bool(require_verified),
     }
+
+
+def to_count(value: Any, label: str, bits: int = 63) -> int:
+    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**bits:
+        raise Error(f"{label} must be a whole number from 0 to 2**{bits} - 1, not {value!r}")
+    return operator.index(value)
+
+
+def to_path(path: Path) -> bytes:
+    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
+        raise Error(f"{path!r:.80} is no path")
+    return os.fsencode(path)
+
+
+def to_arrays(arrays: Arrays) -> dict[str, _native.Tensor]:
+    """From a NumPy file, a mapping, or arrays in order."""
+    if isinstance(arrays, str | os.PathLike):
+        return _native.read_arrays(to_path(arrays))
+    if isinstance(arrays, Mapping):
+        return {str(name): to_native(array) for name, array in arrays.items()}
+    ordered = arrays if isinstance(arrays, list | tuple) else [arrays]
+    return {f"arr_{index}": to_native(array) for index, array in enumerate(ordered)}
+
+
+def is_proto(model: object) -> bool:
+    return type(model).__name__ == "ModelProto"
+
+
+def to_source(model: Any) -> tuple[bytes, bytes | None]:
+    """A path, or else the serialized model."""
+    if isinstance(model, str | os.PathLike):
+        return to_path(model), None
+    if isinstance(model, bytes | bytearray | memoryview):
+        return b"", bytes(model)
+    if not is_proto(model):
+        raise Error(
+            f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}. "
+            "onnxsmith.export converts a PyTorch model"
+        )
+    try:
+        return b"", model.SerializeToString()
+    except Exception as error:  # protobuf's own class, which differs between its versions
+        raise Error(
+            f"the model cannot be serialized ({error}). "
+            "Above 2 GB, save it with external data and pass its path"
+        ) from error
+
+
+def read_result(text: str, path: object, quiet: bool) -> dict[str, Any]:
+    """The fields of a result, whose warnings go to the caller of the operation unless `quiet`."""
+    fields: dict[str, Any] = json.loads(text)
+    fields["path"] = os.fsdecode(path) if isinstance(path, str | os.PathLike) else ""
+    if fields["verified"] is False and fields["max_error"] is None:
+        fields["max_error"] = math.inf
+    for warning in [] if quiet else fields["warnings"]:
+        warnings.warn(warning, stacklevel=3)
+    return fields

@@ -22,11 +22,16 @@ nb::dict to_dict(const api::Result& result) {
   return fields;
 }
 
+std::vector<NamedTensor> to_named_tensors(const nb::dict& tensors) {
+  std::vector<NamedTensor> named;
+  for (const auto [name, tensor] : tensors)
+    named.push_back({nb::cast<std::string>(name), nb::cast<Tensor>(tensor)});
+  return named;
+}
+
 api::CheckOptions to_check_options(const nb::dict& options) {
   api::CheckOptions check;
-  for (const auto [name, tensor] : nb::cast<nb::dict>(options["inputs"])) {
-    check.inputs.push_back({nb::cast<std::string>(name), nb::cast<Tensor>(tensor)});
-  }
+  check.inputs = to_named_tensors(nb::cast<nb::dict>(options["inputs"]));
   check.symbolic_dims = nb::cast<std::map<std::string, int64_t>>(options["symbolic_dims"]);
   check.seed = nb::cast<uint64_t>(options["seed"]);
   check.provider = nb::cast<std::string>(options["provider"]);

@@ -26,7 +26,8 @@ void translate(const std::exception_ptr& pointer, void* /*payload*/) {
   } catch (const Error& error) {
     raise_as("Error", error);
   } catch (const Interrupted&) {
-    PyErr_SetNone(PyExc_KeyboardInterrupt);
+    // Python has seen the signal too, and would raise a second time.
+    if (PyErr_CheckSignals() == 0) PyErr_SetNone(PyExc_KeyboardInterrupt);
   }
 }
 
@@ -42,4 +43,5 @@ NB_MODULE(_native, module) {
   bindings::bind_tensor(module);
   bindings::bind_program(module);
   bindings::bind_export(module);
+  bindings::bind_optimize(module);
 }

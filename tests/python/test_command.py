@@ -8,7 +8,18 @@ import time
 import numpy as np
 import onnx
 import pytest
-from commands import COMMAND, call, normal, outputs_of, parse, refusal, report, shape_of, write
+from commands import (
+    COMMAND,
+    ENDLESS_LOOP,
+    call,
+    normal,
+    outputs_of,
+    parse,
+    refusal,
+    report,
+    shape_of,
+    write,
+)
 
 KEYS = {"path", "verified", "max_error", "nodes", "seconds", "warnings"}
 FLATTEN = """(float[batch,3,h,w] x) => (float[batch,features] y) {
@@ -255,9 +266,7 @@ def test_text_from_a_model_reaches_no_terminal_and_breaks_no_json(tmp_path, out)
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_run_and_leaves_no_file(number, tmp_path, out):
-    endless = """(float x) => (float y) { y = Loop(most, yes, x) <
-        body = b (int64 i, bool go, float v) => (bool on, float w) { on = Identity(go) w = Sin(v) }> }"""
-    model = write(tmp_path / "in.onnx", endless, most=np.int64(2**62), yes=True)
+    model = write(tmp_path / "in.onnx", ENDLESS_LOOP, most=np.int64(2**62), yes=True)
     with subprocess.Popen(
         [COMMAND, "optimize", model, out],
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
@@ -378,3 +387,19 @@ def test_damaged_arrays(model, tmp_path):
     ]:
         (tmp_path / "bad").write_bytes(content)
         assert message in refusal("run", model, "--inputs", tmp_path / "bad")
+
+
+def test_export(tmp_path, out):
+    import torch
+
+    module = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.GELU()).eval()
+    x = torch.randn(2, 4)
+    program = tmp_path / "m.pt2"
+    torch.export.save(torch.export.export(module, (x,)), program)
+    result = report("export", program, out, "--opset", "13")
+    assert set(result) == KEYS
+    assert onnx.load(out).opset_import[0].version == 13
+    np.testing.assert_allclose(outputs_of(out, input=x.numpy())[0], module(x).detach(), atol=1e-6)
+    assert f"Wrote {out}" in call("export", program, out, "--no-optimize", "--no-verify").stdout
+    assert "not supported" in refusal("export", program, out, "--target", "opencv")
+    assert out.name in refusal("export", out, tmp_path / "again.onnx")

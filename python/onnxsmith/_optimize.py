@@ -1,0 +1,174 @@
+"""Simplifies ONNX models."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _native
+from ._errors import UnsupportedError
+from ._options import (
+    Arrays,
+    Model,
+    Path,
+    check_options,
+    is_proto,
+    read_result,
+    to_count,
+    to_path,
+    to_source,
+)
+from ._result import Result
+
+Shapes = Mapping[str, Sequence[int | str | None] | int] | Sequence[int | str | None] | str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The size of a model, with its subgraphs and functions."""
+
+    nodes: int
+    operators: dict[str, int]
+    parameters: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A rule that was not applied: at one node, or else anywhere."""
+
+    rule: str | None
+    """None for all rules that change rounding."""
+    node: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    exactness: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class OptimizeResult(Result):
+    before: Summary
+    after: Summary
+    rules: dict[str, int]
+    """How often each rule was applied."""
+    undone: list[Omission]
+    """Rewrites that changed the result."""
+    refusals: list[Omission]
+    """With `explain`, the near matches."""
+    model: Any = field(default=None, repr=False)
+    """If no path was given: a ModelProto for a ModelProto, and else bytes."""
+
+
+def optimize(
+    model: Model,
+    path: Path | None = None,
+    *,
+    opset_version: int | None = None,
+    target: str = "onnx",
+    fp16: bool = False,
+    verify: bool = True,
+    shape: Shapes | None = None,
+    freeze_initializers: bool = False,
+    skip: Iterable[str] | str = (),
+    explain: bool = False,
+    external_data: bool | None = None,
+    inputs: Arrays | None = None,
+    symbolic_dims: Mapping[str, int] | str | None = None,
+    seed: int = 0,
+    provider: str = "cpu",
+    rtol: float | None = None,
+    atol: float | None = None,
+    require_verified: bool = False,
+    quiet: bool = False,
+) -> OptimizeResult:
+    """Simplifies a model, verifies the result, and then writes it.
+
+    A rewrite that changes the result is undone, with a warning.
+
+    Args:
+        model: A path, a serialized model, or an `onnx.ModelProto`, which stays as it is.
+        path: Where to write; it may be the model's own. Without one, see `OptimizeResult.model`.
+        opset_version: The model keeps its opset, and any other is refused.
+        target: Only "onnx".
+        fp16: Only False.
+        verify: Whether to run both models and compare them.
+        shape: Sizes for dynamic axes, by input or by axis: `{"x": (1, 3, 224, 224), "length": 8}`.
+            None leaves an axis as it is, and a string renames it.
+        freeze_initializers: Treat initializers that are also inputs as constants.
+        skip: Rules to leave out; `list_rules` gives their names.
+        explain: Fill `OptimizeResult.refusals`.
+        external_data: Whether weights go to `<path>.data`. By default only above 2 GB.
+        inputs: Values for some or all inputs, by name or in order, or an .npz file. Generated
+            inputs are compared too.
+        symbolic_dims: Sizes at which to run dynamic axes. They stay dynamic.
+        seed: For generated inputs.
+        provider: ONNX Runtime's execution provider for the comparison.
+        rtol: The allowed error, as a share of an output's largest magnitude.
+        atol: The allowed absolute error, on top of that.
+        require_verified: Raise, and write nothing, where the result cannot be verified.
+        quiet: Show no progress bar, and leave warnings in the result alone.
+
+    Raises:
+        MismatchError: Verification was required and is not possible, or no result passes it.
+        Error: The model or an argument is bad.
+    """
+    if fp16:
+        raise UnsupportedError("fp16 is not supported: a model keeps its types")
+    options = {
+        "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
+        "target": str(target),
+        "verify": bool(verify),
+        "freeze_initializers": bool(freeze_initializers),
+        "shapes": _spell_shapes(shape),
+        "skip": skip.replace(",", " ").split() if isinstance(skip, str) else list(map(str, skip)),
+        "explain": bool(explain),
+        "external_data": None if external_data is None else bool(external_data),
+        "check": check_options(
+            inputs=inputs,
+            symbolic_dims=symbolic_dims,
+            seed=seed,
+            provider=provider,
+            rtol=rtol,
+            atol=atol,
+            require_verified=require_verified,
+        ),
+    }
+    _native.enable_progress(not quiet)
+    output = None if path is None else to_path(path)
+    text, serialized = _native.optimize(to_source(model), output, options)
+
+    fields = read_result(text, path, quiet)
+    for key in ("before", "after"):
+        fields[key] = Summary(**fields[key])
+    for key in ("undone", "refusals"):
+        fields[key] = [Omission(**item) for item in fields[key]]
+    if path is None:
+        kind: Any = type(model)
+        fields["model"] = kind.FromString(serialized) if is_proto(model) else serialized
+    return OptimizeResult(**fields)
+
+
+def list_rules() -> list[Rule]:
+    """Every rule of `optimize`, in the order in which they are tried."""
+    return [Rule(**rule) for rule in json.loads(_native.list_rules())["rules"]]
+
+
+def _spell_shapes(shape: Shapes | None) -> list[str]:
+    """As `--shape` takes them."""
+
+    def spell(sizes: Any) -> str:
+        listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
+        return ",".join(map(str, listed))
+
+    if shape is None:
+        return []
+    if isinstance(shape, Mapping):
+        return [f"{name}:{spell(sizes)}" for name, sizes in shape.items()]
+    return [spell(shape)]
