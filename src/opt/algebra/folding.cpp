@@ -15,7 +15,10 @@ constexpr std::string_view kBiasIsNotConstant = "the bias is not a constant for 
 constexpr std::string_view kOutOfRange = "the new weight or bias could leave the range of its type";
 
 constexpr size_t kLongestPath = 6;
-constexpr uint64_t kLargestCopiedWeight = 256 << 10;
+/// Each scaled output rebuilds the whole Split.
+constexpr size_t kMostSplitOutputs = 16;
+/// What the copies of one shared weight may add to the file.
+constexpr uint64_t kMostCopiedBytes = 2 << 20;
 /// A shift of the input costs a pass over the weight.
 constexpr int64_t kLargestSummedWeight = 1 << 20;
 
@@ -25,8 +28,8 @@ std::string_view obstacle_to_scaling(const Layer& layer, const Node& step, const
   if (!is_moderate(factors, layer.output()->dtype())) return kOutOfRange;
   // A BatchNormalization is a second set of weights, which pays for a copy.
   const Value* weight = layer.weight();
-  if (weight != nullptr && weight->uses().size() > 1 && !step.is(Op::BatchNormalization) &&
-      weight->constant()->byte_size() > kLargestCopiedWeight) {
+  if (weight != nullptr && !step.is(Op::BatchNormalization) &&
+      weight->uses().size() - 1 > kMostCopiedBytes / weight->constant()->byte_size()) {
     return "the weight is shared and too large to copy";
   }
   return {};
@@ -118,6 +121,7 @@ Outcome merge_into_layer(Builder& b, Node& node) {
     path.push_back(between);
   }
   Node* split = sole_producer(affine->x, Op::Split);
+  if (split != nullptr && split->outputs().size() > kMostSplitOutputs) return no_match();
   const auto layer = producing_layer(split != nullptr ? split->input(0) : affine->x);
   if (!layer || &layer->node->graph() != &node.graph() || gains_nothing(*layer, node, *affine)) {
     return no_match();
