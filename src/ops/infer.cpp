@@ -46,33 +46,40 @@ void infer_node(ir::Node& node, Walk& walk) {
   }
 }
 
-/// The names of sizes in a sequence's declaration do not say that its elements agree.
-Type without_names_in_sequences(const Type& type, bool in_sequence = false) {
-  Type result = type;
+/// A declared type with other symbols. In a sequence they are anonymous: a name there does not say
+/// that all elements agree.
+Type restated(Type type, std::span<const sym::Binding> bindings, bool in_sequence = false) {
   if (type.element) {
-    result.element = std::make_shared<const Type>(without_names_in_sequences(
-        *type.element, in_sequence || type.kind == Type::Kind::Sequence));
+    in_sequence |= type.kind == Type::Kind::Sequence;
+    return container_of(type.kind, restated(*type.element, bindings, in_sequence));
   }
-  if (!in_sequence || !result.shape) return result;
-  for (Expr& dim : *result.shape) {
-    if (!dim.is_constant()) dim = Expr::unknown();
+  if (!type.shape) return type;
+  for (Expr& dim : *type.shape) {
+    if (!dim.is_constant()) dim = in_sequence ? Expr::unknown() : sym::substitute(dim, bindings);
   }
-  return result;
+  return type;
 }
 
-void forget_declarations(ir::Node& node) {
-  const bool trusted = node.is(Op::Other) && ir::find_function(node) == nullptr;
-  for (ir::Value* output : node.outputs()) {
-    if (output == nullptr) continue;
-    if (trusted) {
-      output->type = without_names_in_sequences(output->type);
-    } else {
+/// Starts from the declarations that are trusted.
+void infer_afresh(ir::Model& model, std::span<const sym::Binding> bindings) {
+  for (ir::Node* node : ir::all_nodes(model.graph())) {
+    const bool trusted = node->is(Op::Other) && ir::find_function(*node) == nullptr;
+    for (ir::Value* output : node->outputs()) {
+      if (output == nullptr) continue;
+      Type declared = trusted ? restated(output->type, bindings) : Type{};
       forget(*output);
+      output->type = std::move(declared);
+    }
+    for (const ir::Graph* graph : node->subgraphs()) {
+      for (ir::Value* input : graph->inputs()) forget(*input);
     }
   }
-  for (const ir::Graph* graph : node.subgraphs()) {
-    for (ir::Value* input : graph->inputs()) forget(*input);
+  Walk walk = {.budget = kTrialBudget + 8 * static_cast<int64_t>(model.node_count())};
+  for (ir::Value* input : model.graph().inputs()) {
+    input->type = restated(input->type, bindings);
+    learn(*input, {}, sym::newest_symbol_id(), walk);
   }
+  infer_graph(model.graph(), walk);
 }
 
 }  // namespace
@@ -100,13 +107,9 @@ bool infer(ir::Node& node) {
 }
 
 void infer(ir::Model& model) {
-  Walk walk = {.budget = kTrialBudget + 8 * static_cast<int64_t>(model.node_count())};
-  for (ir::Node* node : ir::all_nodes(model.graph())) forget_declarations(*node);
-  for (ir::Value* input : model.graph().inputs()) {
-    input->type = without_names_in_sequences(input->type);
-    learn(*input, {}, sym::newest_symbol_id(), walk);
-  }
-  infer_graph(model.graph(), walk);
+  infer_afresh(model, {});
+  const std::vector<sym::Binding> positive = find_positive_sizes(model);
+  if (!positive.empty()) infer_afresh(model, positive);
 }
 
 }  // namespace onnxsmith::ops

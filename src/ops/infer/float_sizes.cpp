@@ -90,6 +90,8 @@ class Evaluator {
       case Op::Mul:
       case Op::Sub:
         return binary(node, value.dtype());
+      case Op::Clip:
+        return clip(node, value.dtype());
       case Op::Concat:
         return concatenate(node);
       default:
@@ -111,12 +113,24 @@ class Evaluator {
   }
 
   std::optional<Ratios> binary(const ir::Node& node, DType dtype) {
-    const auto a = node.inputs().size() == 2 ? evaluate(node.input(0)) : std::nullopt;
-    const auto b = a ? evaluate(node.input(1)) : std::nullopt;
+    if (node.inputs().size() != 2) return std::nullopt;
+    return combine(node.op(), evaluate(node.input(0)), node.input(1), dtype);
+  }
+
+  std::optional<Ratios> clip(const ir::Node& node, DType dtype) {
+    if (!node.attributes.empty()) return std::nullopt;
+    auto ratios = evaluate(node.input(0));
+    if (node.input(1) != nullptr) ratios = combine(Op::Max, ratios, node.input(1), dtype);
+    return node.input(2) != nullptr ? combine(Op::Min, ratios, node.input(2), dtype) : ratios;
+  }
+
+  std::optional<Ratios> combine(Op op, const std::optional<Ratios>& a, const ir::Value* second,
+                                DType dtype) {
+    const auto b = a ? evaluate(second) : std::nullopt;
     if (!b || a->empty() || b->empty()) return std::nullopt;
     Ratios ratios;
     for (size_t i = 0; i < std::max(a->size(), b->size()); ++i) {
-      const auto ratio = calculate(node.op(), (*a)[i % a->size()], (*b)[i % b->size()], dtype);
+      const auto ratio = calculate(op, (*a)[i % a->size()], (*b)[i % b->size()], dtype);
       if (!ratio) return std::nullopt;
       ratios.push_back(*ratio);
     }

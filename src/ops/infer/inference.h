@@ -139,6 +139,9 @@ bool generalize(Facts& facts, const Facts& other, uint64_t newest_old_symbol);
 Type one_element(const Type& sequence);
 Type container_of(Type::Kind kind, Type element);
 
+/// New symbols for those sizes of an inferred model's inputs with which it cannot run at 0.
+std::vector<sym::Binding> find_positive_sizes(const ir::Model& model);
+
 using Rule = void (*)(Inference&);
 
 class Rules {

@@ -31,7 +31,9 @@ bool vanishes_with(const Expr& size, const Expr& other) {
 
 bool is_presumed_not_empty(const Expr& size) {
   if (size.is_constant() || size.range().min > 0) return size.range().min > 0;
-  return std::ranges::all_of(size.symbols(), &Expr::presumed_positive);
+  return std::ranges::all_of(size.symbols(), [](const Expr& symbol) {
+    return symbol.range().min > 0 || symbol.as_symbol()->presumed_positive;
+  });
 }
 
 /// Whether an entry of Reshape's target that is not negative is the size of the result, although a
@@ -77,10 +79,12 @@ void infer_reshape(Inference& in) {
   }
 
   const Expr known = sym::product(shape);
-  // Next to an empty axis any size would do. ONNX Runtime then divides the other sizes.
-  const bool divides = input != nullptr && std::ranges::all_of(shape, [&](const Expr& size) {
-                         return is_presumed_not_empty(size) || std::ranges::count(*input, size) > 0;
-                       });
+  // Next to an empty axis any size would do. ONNX Runtime then fails, or with `allowzero` divides
+  // the other sizes.
+  const bool divides =
+      input != nullptr && std::ranges::all_of(shape, [&](const Expr& size) {
+        return zero_copies || is_presumed_not_empty(size) || std::ranges::count(*input, size) > 0;
+      });
   for (const size_t axis : open) shape[axis] = Expr::unknown();
   if (input != nullptr && open.size() <= 1) {
     const Expr total = sym::product(*input);

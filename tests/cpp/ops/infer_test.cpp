@@ -64,6 +64,13 @@ TEST_CASE("Reshape knows that a computed 0 copies a size") {
   CHECK(of_matrix("t = Concat<axis=0>(m, last) y = Reshape<allowzero=1>(x, t)") == "float32[m, n]");
 }
 
+TEST_CASE("a size with which the model cannot run at 0 is positive from the start") {
+  const std::string first = "t = Concat<axis=0>(m, last) a = Reshape(x, t) ";
+  const std::string second = "u = Concat<axis=0>(last, v1, m) b = Reshape(a, u) ";
+  CHECK(of_matrix(first + second + "y = Relu(b)") == "float32[n, 1, m]");
+  CHECK(of_matrix(first + second + "y = Relu(a)") == "float32[?, ?]");
+}
+
 TEST_CASE("Slice clamps") {
   CHECK(of_matrix("y = Slice(x, v0, end, v1)") == "float32[n, m]");
   CHECK(of_matrix("y = Slice(x, v1, end, v1)") == "float32[n, max(m - 1, 0)]");

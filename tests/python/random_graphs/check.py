@@ -87,7 +87,7 @@ def check_optimizer(sample, path):
         result = onnxsmith.optimize(model, path, verify=False)
     except onnxsmith.Error as error:
         return Finding("refused", str(error))
-    FIRED.update(result.rewrites)
+    FIRED.update(result.rules)
     optimized = path.read_bytes()
     try:
         onnx.checker.check_model(optimized, full_check=True)
@@ -103,13 +103,13 @@ def check_optimizer(sample, path):
         for output, a, b in zip(model.graph.output, expected, actual, strict=True):
             if text := difference(a, b, sample.values[output.name].exact):
                 return Finding(
-                    "wrong result", f"{output.name} {text} at {sizes} {dict(result.rewrites)}"
+                    "wrong result", f"{output.name} {text} at {sizes} {dict(result.rules)}"
                 )
 
     again = path.with_suffix(".again.onnx")
     result = onnxsmith.optimize(optimized, again, verify=False)
     if again.read_bytes() != optimized:
-        return Finding("changes again", str(dict(result.rewrites)))
+        return Finding("changes again", str(dict(result.rules)))
     return None
 
 
