@@ -8,6 +8,10 @@ namespace onnxsmith::emit {
 Ranked top_k(const Array& x, int64_t axis, const Expr& count, bool largest) {
   Builder& b = x.builder();
   axis = ops::normalize_axis(axis, x.rank());
+  if (count == 0) {
+    const Array none = x.slice(axis, 0, 0);
+    return {none, full(b, none.shape(), 0, DType::Int64)};
+  }
   if (largest || ops::has_attribute(Op::TopK, b.opset(), "largest")) {
     Attributes attributes = {{"axis", axis}};
     if (!largest) attributes.set("largest", int64_t{0});

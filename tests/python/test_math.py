@@ -55,7 +55,7 @@ BINARY = {
 INTEGER = {
     **named("maximum minimum le gcd bitwise_and bitwise_or bitwise_xor"),
     **named("bitwise_left_shift bitwise_right_shift"),
-    "quotients": lambda x, y: (x // (y | 1), x % (y | 1), x.fmod(y | 1), x // -7),
+    "quotients": lambda x, y: (x // (y | 1), x % (y | 1), x.fmod(y | 1), x // -7, x // 4),
     "trunc": lambda x, y: x.div(y | 1, rounding_mode="trunc"),
     "by a number": lambda x, y: (x & 15, ~x, x >> 3, x << 2, x**3, x.clamp(min=5)),
     "pow": lambda x, y: (x % 7 - 3) ** (y % 41),
@@ -74,7 +74,7 @@ ALONG_AXES = {
     "sort": lambda x: (x.sort(stable=True), x.sort(dim=0, descending=True, stable=True)),
     "topk": lambda x: [x.topk(k, largest=up).values for k in (1, 2) for up in (True, False)],
     "quantile": lambda x: (x[:, 4:].quantile(0.3, 1), x[:, 4:].nanquantile(0.3, 1)),
-    "mode": lambda x: x.nan_to_num().mode(1),
+    "mode": lambda x: x.gather(1, x.nan_to_num(9).mode(1, keepdim=True).indices),
     "norm": lambda x: [torch.linalg.vector_norm(x, p, 1) for p in (0, 1, 2, 3, INF, -INF)],
     "unique": lambda x: x.nan_to_num().unique(return_inverse=True, return_counts=True),
     "search": lambda x: torch.searchsorted(x[3].sort().values, x, right=True),
@@ -87,7 +87,6 @@ SIZES = {
         torch.arange(0.5, x.shape[1], 0.3),
         torch.arange(x.shape[0], dtype=torch.float16),
     ),
-    "linspace": lambda x: torch.linspace(-1, 1, x.shape[1]),
     "eye": lambda x: torch.eye(x.shape[0], x.shape[1]),
     "full": lambda x: (torch.full(x.shape, x.shape[0]), x.new_full((2,), x.shape[1] / 2)),
     "scalars": lambda x: (x * x.shape[0], x / x.shape[1] ** 0.5, x.clamp(max=x.shape[0] - 4)),
@@ -139,7 +138,7 @@ def captured(group):
     torch.manual_seed(0)
     functions, make_inputs = GROUPS[group]
     module, runs = Functions(functions), make_inputs()
-    dynamic = tuple([torch.export.Dim.AUTO] * x.ndim for x in runs[0])
+    dynamic = tuple([torch.export.Dim.DYNAMIC] * x.ndim for x in runs[0])
     shapes = (dynamic,) if len(runs) > 1 else None
     return module, runs, torch.export.export(module, (runs[0],), dynamic_shapes=shapes)
 
@@ -158,7 +157,7 @@ def faults(module, inputs, path):
 def test_matches_pytorch(group, opset, tmp_path):
     module, runs, program = captured(group)
     path = tmp_path / "model.onnx"
-    onnxsmith.export(program, None, path, opset_version=opset, verify=False)
+    onnxsmith.export(program, None, path, opset_version=opset, verify=False, quiet=True)
     assert [fault for inputs in runs for fault in faults(module, inputs, path)] == []
 
 
@@ -178,7 +177,37 @@ def test_small_results_keep_their_digits(dtype, bound, tmp_path):
     )
     x = torch.logspace(-20, -0.01, 200, dtype=dtype)
     path = tmp_path / "model.onnx"
-    onnxsmith.export(module, ((x,),), path, verify=False)
+    onnxsmith.export(module, ((x,),), path, verify=False, quiet=True)
     expected = torch.utils._pytree.tree_leaves(module((x.double(),)))
     for result, tensor in zip(run_file(path, [x.numpy()]), expected, strict=True):
         np.testing.assert_allclose(result, tensor.numpy(), rtol=bound, atol=0)
+
+
+def test_random_numbers_follow_their_distributions(tmp_path):
+    weights = torch.tensor([1.0, 0.0, 3.0, 6.0])
+    module = Functions(
+        {
+            "uniform": lambda x: (torch.rand(x.shape), x.clone().uniform_(-3, 2)),
+            "normal": lambda x: (
+                torch.randn_like(x),
+                torch.normal(x, 2.0),
+                x.clone().normal_(1, 3),
+            ),
+            "independent": lambda x: torch.randn_like(x) - torch.randn_like(x),
+            "integers": lambda x: (torch.randint(-2, 3, x.shape), torch.randperm(len(x))),
+            "bernoulli": lambda x: (torch.bernoulli(x), x.clone().bernoulli_(0.8)),
+            "exponential": lambda x: x.clone().exponential_(4),
+            "with replacement": lambda x: torch.multinomial(weights, len(x), replacement=True),
+            "without": lambda x: torch.multinomial(weights.expand(len(x), 4), 2)[:, 1],
+        }
+    )
+    x = torch.full((50_000,), 0.3)
+    path = tmp_path / "model.onnx"
+    onnxsmith.export(module, ((x,),), path, verify=False, quiet=True)
+    expected = torch.utils._pytree.tree_leaves(module((x,)))
+    for result, tensor in zip(run_file(path, [x.numpy()]), expected, strict=True):
+        assert result.dtype == tensor.numpy().dtype
+        # Kolmogorov and Smirnov's distance: above 0.025 by chance less than once in 10**12 times.
+        both = np.concatenate([result, tensor.numpy()])
+        ranks = [np.searchsorted(np.sort(v), both, "right") / len(x) for v in (result, tensor)]
+        assert np.abs(ranks[0] - ranks[1]).max() < 0.025

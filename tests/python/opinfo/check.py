@@ -111,7 +111,13 @@ def check(capture: Capture, opset: int, work: Path, optimize: bool = True) -> Ou
     def attempt(program, samples):
         try:
             onnxsmith.export(
-                program, None, path, opset_version=opset, optimize=optimize, verify=False
+                program,
+                None,
+                path,
+                opset_version=opset,
+                optimize=optimize,
+                verify=False,
+                quiet=True,
             )
         except onnxsmith.Error as error:
             return Outcome(REFUSED, f"{error}\n    {samples[0].summary}")

@@ -15,7 +15,9 @@ _SPECIAL = r"""
     i0 | \w*gamma\w* | signal\.windows\.kaiser
   | special\.(i[01]e? | airy_ai | \w*bessel\w* | polygamma | zeta | \w*polynomial\w*)
 """
-_LEFT_OUT = re.compile(rf"({_FACTORIZATIONS} | {_SPECIAL})(\.\w+)?", re.VERBOSE)
+# Some of their samples draw nothing, such as the empty ones. Those are still tested.
+_RANDOM = r"rand\w* | bernoulli | nn\.functional\.(\w*dropout\w* | fractional_max_pool\dd | rrelu)"
+_LEFT_OUT = re.compile(rf"({_FACTORIZATIONS} | {_SPECIAL} | {_RANDOM})(\.\w+)?", re.VERBOSE)
 
 
 def counts(name: str) -> bool:

@@ -161,10 +161,12 @@ Datum lcm(Builder& b, const Call& call) {
 Array floor_divide(const Array& x, const Array& y) {
   if (is_unsigned(x.dtype())) return x / y;
   if (!is_float(x.dtype())) {
-    // The difference may not fit a narrow type.
-    const Array dividend = x.to(DType::Int64);
-    const Array divisor = y.to(DType::Int64);
-    return ((dividend - dividend % divisor) / divisor).to(x.dtype());
+    // The short form, which shape inference follows, overflows just above the lowest integer.
+    const double divisor = ops::constant_scalar(y.value()).value_or(0);
+    const bool is_power_of_two = divisor >= 1 && std::exp2(std::ilogb(divisor)) == divisor;
+    if (is_power_of_two || (divisor > 0 && x.value()->contents)) return (x - x % y) / y;
+    const Array truncated = x / y;
+    return truncated - opposes(x - truncated * y, y).to(x.dtype());
   }
   // As Python does it: floor(x / y) is one too high where the quotient rounds up to an integer.
   const Array rest = fmod(x, y);

@@ -30,6 +30,12 @@ std::pair<Array, Array> operands(Builder& b, const Call& call) {
 
 DType accumulated(DType dtype) { return is_float(dtype) ? dtype : DType::Int64; }
 
+std::pair<Shape, DType> layout_of(const Call& call, DType otherwise) {
+  const Value* model = call.optional_tensor("self");
+  return {call.has("size") ? call.sizes("size") : call.tensor("self")->shape(),
+          call.dtype("dtype", model != nullptr ? model->dtype() : otherwise)};
+}
+
 Array scaled(const Array& x, const Datum& factor) {
   if (factor.is_none() || factor.number() == 1) return x;
   return x * x.with(to_tensor(x.builder(), factor, x.dtype()));

@@ -32,6 +32,8 @@ std::pair<Array, Array> operands(Builder& b, const Call& call, DType dtype);
 std::pair<Array, Array> operands(Builder& b, const Call& call);
 /// What sums and products give: int64 for integers and bool.
 DType accumulated(DType dtype);
+/// The shape and type of a new tensor: from `size` and `dtype`, else from `self`.
+std::pair<Shape, DType> layout_of(const Call& call, DType otherwise = DType::Float32);
 /// `x` times a number argument whose default is 1.
 Array scaled(const Array& x, const Datum& factor);
 

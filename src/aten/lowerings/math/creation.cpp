@@ -15,11 +15,8 @@ using std::numbers::pi;
 /// Longer sequences are cheaper to compute than to store.
 constexpr int64_t kLongestStored = 4096;
 
-/// The size and type come from the arguments, else from `self`.
 Datum filled(Builder& b, const Call& call, const Datum& value, DType otherwise) {
-  const Value* model = call.optional_tensor("self");
-  const DType dtype = call.dtype("dtype", model != nullptr ? model->dtype() : otherwise);
-  const Shape shape = call.has("size") ? call.sizes("size") : call.tensor("self")->shape();
+  const auto [shape, dtype] = layout_of(call, otherwise);
   return emit::fill(b, emit::reshape(b, to_tensor(b, value, dtype), {}), shape);
 }
 
@@ -39,12 +36,11 @@ Datum arange(Builder& b, const Call& call) {
   const DType dtype = call.dtype("dtype", accumulated(result_type({start, end, step})));
   if (step.number() == 0) fail("the step of arange is zero");
 
-  // For int64, PyTorch truncates the bounds before it counts the steps.
   const auto whole = [&](const Datum& bound) -> std::optional<Expr> {
     if (const auto* integer = bound.get<Expr>()) return *integer;
     const auto number = bound.number();
     if (!number || !(std::abs(*number) < 0x1p63)) return std::nullopt;
-    if (dtype != DType::Int64 && *number != std::trunc(*number)) return std::nullopt;
+    if (*number != std::trunc(*number)) return std::nullopt;
     return static_cast<int64_t>(*number);
   };
   const auto first = whole(start);
@@ -59,15 +55,13 @@ Datum arange(Builder& b, const Call& call) {
   const auto as = [&](const Datum& bound, DType type) {
     return Array(b, to_tensor(b, bound, type));
   };
-  const auto real = [&](const Datum& bound) {
-    return dtype == DType::Int64 ? as(bound, dtype).to(DType::Float64) : as(bound, DType::Float64);
-  };
+  const auto real = [&](const Datum& bound) { return as(bound, DType::Float64); };
   Expr count;
-  if (start.number() && end.number() && step.number() && is_float(dtype)) {
+  if (start.number() && end.number() && step.number()) {
     const double steps = std::ceil((*end.number() - *start.number()) / *step.number());
     if (!(steps >= 0 && steps < 0x1p63)) fail("the bounds of arange do not suit its step");
     count = static_cast<int64_t>(steps);
-    if (steps <= kLongestStored) {
+    if (steps <= kLongestStored && is_float(dtype)) {
       return tabulate(b, *count.constant(), dtype,
                       [&](double i) { return *start.number() + i * *step.number(); });
     }

@@ -40,6 +40,40 @@ Array difference(const Array& x, int64_t axis) {
   return Array::binary(op, without_first(x, axis), without_last(x, axis));
 }
 
+/// Reduces consecutive stretches of an axis, which `lengths` or `offsets` give in their last axis.
+Datum segment_reduce(Builder& b, const Call& call) {
+  const Array given = input(b, call, "data");
+  const int64_t axis = wrap_axis(call.integer("axis", 0), given.rank());
+  const Array x = given.precise().unsqueeze({axis});
+  Array bounds = input(b, call, call.has("offsets") ? "offsets" : "lengths", DType::Int64);
+  while (bounds.rank() < x.rank()) bounds = bounds.unsqueeze({-1});
+  const Array ends =
+      call.has("offsets") ? without_first(bounds, axis) : emit::cumulative_sum(bounds, axis);
+  const Array lengths = call.has("offsets") ? difference(bounds, axis) : bounds;
+  const Array inside = (x.positions(axis + 1) >= ends - lengths) & (x.positions(axis + 1) < ends);
+
+  const auto fold = [&](Op combine, double identity, const auto& reduce) {
+    const Array result = reduce(where(inside, x, identity));
+    return Array::binary(combine, result, call.real("initial", identity));
+  };
+  const std::string kind = call.text("reduce", "");
+  if (kind == "max" || kind == "amax" || kind == "min" || kind == "amin") {
+    const bool largest = kind.ends_with("max");
+    const auto reduce = [&](const Array& all) { return extremum(all, {axis + 1}, false, largest); };
+    return fold(largest ? Op::Max : Op::Min, largest ? -INFINITY : INFINITY, reduce)
+        .to(given.dtype());
+  }
+  if (kind == "prod") {
+    return fold(Op::Mul, 1,
+                [&](const Array& all) { return all.reduce(Op::ReduceProd, {axis + 1}); })
+        .to(given.dtype());
+  }
+  const Array sums = fold(Op::Add, 0, [&](const Array& all) { return all.sum({axis + 1}); });
+  if (kind == "sum") return sums.to(given.dtype());
+  const Array counts = lengths.squeeze({axis + 1}).to(x.dtype());
+  return (sums / (call.has("initial") ? maximum(counts, 1) : counts)).to(given.dtype());
+}
+
 Datum diff(Builder& b, const Call& call) {
   const int64_t times = call.integer("n", 1);
   if (times == 0) return input(b, call);
@@ -135,6 +169,7 @@ void register_cumulative(Registry& registry) {
   registry.add({"aten.logcumsumexp", "aten._logcumsumexp"}, accumulate<running_log_sum_exp>);
   registry.add("aten.cummax", running_extreme_and_index<true>);
   registry.add("aten.cummin", running_extreme_and_index<false>);
+  registry.add("aten.segment_reduce", segment_reduce);
   registry.add("aten.diff", diff);
   registry.add({"aten.trapezoid", "aten.trapz"}, integrate<false>);
   registry.add("aten.cumulative_trapezoid", integrate<true>);

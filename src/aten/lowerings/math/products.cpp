@@ -1,4 +1,7 @@
 // Products of vectors and matrices.
+#include <cmath>
+#include <numbers>
+
 #include "aten/lowerings/math/common.h"
 #include "emit/arithmetic.h"
 #include "emit/layout.h"
@@ -137,6 +140,32 @@ Array matrix_power(const Array& x, int64_t exponent) {
   return exponent % 2 == 0 ? matmul(root, root) : matmul(matmul(root, root), x);
 }
 
+/// exp(x) = exp(x / 2^n)^(2^n), with the n that brings the norm of each matrix below 1.
+Datum matrix_exponential(Builder& b, const Call& call) {
+  constexpr int kMostSquarings = 40;
+  const Array x = input(b, call);
+  if (bits(x.dtype()) < 32)
+    unsupported("PyTorch's own result is not reliable in 16 bits; use float32");
+  if (sym::product(x.shape()) == 0) return x;
+  const Array norm = extremum(x.reduce(Op::ReduceL1, {-2}, true), {-1}, true, true);
+  const Array squarings = (maximum(norm, 1).apply(Op::Log) * std::numbers::log2e).apply(Op::Ceil);
+  const Array small = x * power(2, -squarings);
+  // The series and its squares leave out the identity, which would round away their digits.
+  const int terms = x.dtype() == DType::Float64 ? 18 : 10;
+  Array rest = small / terms;
+  for (int k = terms - 1; k > 0; --k) rest = (small + matmul(small, rest)) / k;
+  for (int k = 0; k < kMostSquarings; ++k) {
+    rest = where(squarings > k, 2 * rest + matmul(rest, rest), rest);
+  }
+  return where(squarings > kMostSquarings, NAN, rest + matrix_power(x, 0));
+}
+
+Datum determinant(Builder& b, const Call& call) {
+  const Array x = input(b, call, call.has("A") ? "A" : "self");
+  if (sym::product(x.shape()) != 0) return x.apply(Op::Det);
+  return emit::full(b, {x.shape().begin(), x.shape().end() - 2}, 1, x.dtype());
+}
+
 Datum trace(Builder& b, const Call& call) {
   const Array x = input(b, call);
   const Array diagonal = Array(b, emit::iota(b, sym::min(x.dim(0), x.dim(1)))) * (x.dim(1) + 1);
@@ -145,7 +174,7 @@ Datum trace(Builder& b, const Call& call) {
 
 /// The powers of each element, rising along a new last axis.
 Array powers(Builder& b, const Call& call) {
-  const Array given = input(b, call, "x");
+  const Array given = at_least_vector(input(b, call, "x"));
   const Array x = given.to(accumulated(given.dtype())).unsqueeze({-1});
   const Array exponents(b, emit::iota(b, call.size("N", given.dim(-1))));
   return emit::cumulative_product(where(exponents > 0, x, 1), -1);
@@ -209,6 +238,8 @@ void register_products(Registry& registry) {
                [](Builder& b, const Call& call) -> Datum {
                  return matrix_power(input(b, call), call.integer("n"));
                });
+  registry.add({"aten.matrix_exp", "aten.linalg_matrix_exp"}, matrix_exponential);
+  registry.add({"aten.det", "aten.linalg_det"}, determinant);
   registry.add("aten.trace", trace);
   registry.add("aten.linalg_vander",
                [](Builder& b, const Call& call) -> Datum { return powers(b, call); });
