@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "emit/legalize.h"
+#include "ops/infer.h"
 #include "opt/algebra/rules.h"
 #include "opt/layout/rules.h"
 #include "opt/structure/rules.h"
@@ -41,6 +42,56 @@ void drop_uncalled_functions(ir::Model& model) {
                 [&](const ir::Function& function) { return !called.contains(function.body); });
 }
 
+/// Says whether a rule fired.
+bool run_rules(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::Journal& journal) {
+  const size_t steps_before = journal.steps.size();
+  if (!rules.empty()) rewrite::run(model, rules, journal);
+  return journal.steps.size() > steps_before;
+}
+
+void run_early_then_late(ir::Model& model, std::span<const rewrite::Rule> rules,
+                         rewrite::Journal& journal) {
+  std::vector<rewrite::Rule> early, late;
+  for (const rewrite::Rule& rule : rules) (rule.late ? late : early).push_back(rule);
+  run_rules(model, early, journal);
+  if (run_rules(model, late, journal)) run_rules(model, rules, journal);
+}
+
+bool has_unknown_size(const ir::Value* value) {
+  if (value == nullptr) return false;
+  const auto is_unknown = [](const sym::Expr& size) {
+    return std::ranges::any_of(
+        size.symbols(), [](const sym::Expr& symbol) { return symbol.as_symbol()->name.empty(); });
+  };
+  return !value->has_shape() || std::ranges::any_of(value->shape(), is_unknown);
+}
+
+/// Inference during rewriting keeps a size that it once made up, even where a fresh start would now
+/// find it equal to another. Says whether there was any to lose.
+bool infer_afresh(ir::Model& model) {
+  const auto makes_unknown_size = [](const ir::Node* node) {
+    return std::ranges::any_of(node->outputs(), has_unknown_size);
+  };
+  if (std::ranges::none_of(ir::all_nodes(model.graph()), makes_unknown_size)) return false;
+  ops::infer(model);
+  return true;
+}
+
+void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> rules,
+                             rewrite::Journal& journal) {
+  constexpr int kMostRounds = 4;
+  // An exporter may know more about the outputs than inference finds.
+  std::vector<ir::Type> output_types;
+  for (const ir::Value* output : model.graph().outputs()) output_types.push_back(output->type);
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (!infer_afresh(model) || !run_rules(model, rules, journal)) break;
+  }
+  for (size_t i = 0; i < output_types.size(); ++i) {
+    ir::Value* output = model.graph().outputs()[i];
+    if (output->producer() != nullptr) output->type = output_types[i];
+  }
+}
+
 }  // namespace
 
 const std::vector<rewrite::Rule>& all_rules() {
@@ -75,10 +126,11 @@ void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::J
     emit::legalize(model);
     return;
   }
-  rewrite::run(model, rules, journal);
+  run_early_then_late(model, rules, journal);
   const size_t nodes_before = model.node_count();
   emit::legalize(model);
   if (model.node_count() != nodes_before) rewrite::run(model, rules, journal);
+  if (!journal.steps.empty()) settle_with_fresh_types(model, rules, journal);
   drop_unused_initializers(model.graph());
   drop_uncalled_functions(model);
 }

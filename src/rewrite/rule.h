@@ -52,6 +52,8 @@ struct Rule {
   std::vector<ir::Op> roots;
   /// The builder writes in front of the node. An `Error` from it counts as a refusal.
   Outcome (*apply)(emit::Builder& b, ir::Node& node) = nullptr;
+  /// Waits until the other rules have settled, because it rebuilds what they have yet to see.
+  bool late = false;
 };
 
 }  // namespace onnxsmith::rewrite

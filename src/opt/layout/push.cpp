@@ -345,7 +345,8 @@ void add_push_rules(Rules& rules) {
                    "a run of MatMul(x, w) + c on batches -> Gemms on rows, between two Reshapes",
                    Exactness::Rounding,
                    {Op::MatMul},
-                   flatten_linear_layers});
+                   flatten_linear_layers,
+                   /*late=*/true});
 }
 
 }  // namespace onnxsmith::opt::layout
