@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ops/views.h"
 
 namespace onnxsmith::aten {
 namespace {
@@ -37,6 +38,7 @@ int64_t as_integer(std::string_view name, const Datum& datum) {
 
 double as_real(std::string_view name, const Datum& datum) {
   if (const auto number = datum.number()) return *number;
+  if (const auto element = ops::constant_scalar(datum.tensor())) return *element;
   wrong_kind(name, datum, "a constant number");
 }
 

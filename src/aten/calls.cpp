@@ -55,12 +55,12 @@ void address_storage(Memory& memory, std::string_view name, Operands& operands) 
   if (call.has("storage_offset") && root_of(self)->is_doubtful) {
     unsupported("it is not known where the storage of its input starts. Call .clone() on that");
   }
-  // This one writes into a copy of `self` alone.
-  const bool scatters = name == "as_strided_scatter";
-  if (scatters && same_strides(layout, dense_layout(layout.shape)) != true) {
+  // The others are only known to work within `self`.
+  const bool within_self = name != "as_strided" && name != "as_strided_copy";
+  if (within_self && same_strides(layout, dense_layout(layout.shape)) != true) {
     unsupported("its input is not contiguous. Call .contiguous() on that first");
   }
-  Place* base = scatters ? self : storage;
+  Place* base = within_self ? self : storage;
   const Expr offset = call.size("storage_offset", layout.offset) - base->layout->offset;
   std::erase_if(operands.arguments, [](const NamedDatum& x) { return x.name == "storage_offset"; });
   operands.arguments.push_back({"storage_offset", offset});
@@ -91,7 +91,7 @@ Variable Interpreter::call_operator(const Step& step) {
   const Operator& op = step.op;
   const std::string_view name = aten_name(op.target);
   Operands operands = gather_operands(step);
-  if (name.starts_with("as_strided")) address_storage(*memory_, name, operands);
+  if (addresses_storage(name)) address_storage(*memory_, name, operands);
   // `x[i] += y` ends by copying x[i] onto itself.
   const bool writes = op.effect == Operator::Effect::Writes;
   if (writes && name == "copy" && operands.places.size() == 2 &&
@@ -114,7 +114,8 @@ Variable Interpreter::call_operator(const Step& step) {
     const Datum::List all = *result.datum.get<Datum::List>();
     const auto updates = all.end() - std::ssize(op.written);
     write_results(step, Datum::List(updates, all.end()));
-    const bool gives_one = aten_name(step.instruction->target) == "batch_norm";
+    const bool gives_one =
+        is_listed(aten_name(step.instruction->target), "batch_norm instance_norm");
     result.datum = gives_one ? all[0] : Datum(Datum::List(all.begin(), updates));
   }
   if (memory_ != nullptr) {

@@ -56,9 +56,9 @@ Plan make_plan(const Block& block) {
     for (const NamedArgument& named : at->arguments) note_reads(named.argument, needed);
     plan.writes |=
         step.op.effect == Operator::Effect::Writes || step.op.effect == Operator::Effect::Updates;
-    const std::string_view name = aten_name(at->target);
+    const std::string_view name = aten_name(step.op.target);
     plan.reads_strides |=
-        name.starts_with("as_strided") || name == "sym_stride" || name == "sym_storage_offset";
+        addresses_storage(name) || name == "sym_stride" || name == "sym_storage_offset";
     for (const Plan& inner : step.blocks) {
       plan.writes |= inner.writes;
       plan.reads_strides |= inner.reads_strides;

@@ -14,7 +14,8 @@ constexpr std::string_view kIgnored =
     "record_stream retain_grad sym_constrain_range sym_constrain_range_for_size";
 
 constexpr std::string_view kInPlaceViews =
-    "as_strided detach requires_grad squeeze swapaxes swapdims t transpose unsqueeze";
+    "as_strided detach requires_grad resize resize_as squeeze swapaxes swapdims t transpose "
+    "unsqueeze";
 
 /// In-place and `out` forms whose pure operator does not follow from the name.
 struct Irregular {
@@ -83,24 +84,32 @@ std::string pure_of_out_form(std::string_view stem, std::string_view overload) {
   return registry().find(plain) != nullptr ? plain : std::string(stem) + ".Tensor";
 }
 
-/// In training, batch normalization writes to its running statistics without saying so.
+/// The operator that gives new running statistics as its last results, for one that may write to
+/// them without saying so.
+std::string_view functional_norm(std::string_view name) {
+  if (name == "instance_norm") return "aten.instance_norm.functional";
+  if (name == "_batch_norm_with_update") return "aten._batch_norm_with_update_functional.default";
+  const bool is_batch_norm =
+      is_listed(name, "_native_batch_norm_legit batch_norm native_batch_norm");
+  return is_batch_norm ? "aten._native_batch_norm_legit_functional.default" : "";
+}
+
 void note_running_statistics(const Instruction& instruction, Operator& op) {
-  if (!is_listed(aten_name(op.target), "_native_batch_norm_legit batch_norm native_batch_norm")) {
-    return;
-  }
-  bool trains = false;
+  const std::string_view functional = functional_norm(aten_name(op.target));
+  if (functional.empty()) return;
+  bool trains = true;
   std::vector<size_t> statistics;
   for (size_t i = 0; i < instruction.arguments.size(); ++i) {
     const auto& [name, argument] = instruction.arguments[i];
     const bool* flag = std::get_if<bool>(&argument.value);
-    trains = trains || (name == "training" && flag != nullptr && *flag);
+    if (name == "training" || name == "use_input_stats") trains = flag != nullptr && *flag;
     if (name.starts_with("running_") && std::holds_alternative<Ref>(argument.value)) {
       statistics.push_back(i);
     }
   }
   if (!trains || statistics.size() != 2) return;
   op.effect = Operator::Effect::Updates;
-  op.target = "aten._native_batch_norm_legit_functional.default";
+  op.target = functional;
   op.written = statistics;
 }
 
@@ -122,6 +131,10 @@ bool is_listed(std::string_view name, std::string_view list) {
     if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
   }
   return false;
+}
+
+bool addresses_storage(std::string_view name) {
+  return name.starts_with("as_strided") || name == "resize" || name == "resize_as";
 }
 
 Operator resolve(const Instruction& instruction) {

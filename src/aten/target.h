@@ -18,6 +18,9 @@ std::string_view aten_name(std::string_view target);
 /// Whether `name` is one of the words in `list`, which has a space between each two.
 bool is_listed(std::string_view name, std::string_view list);
 
+/// Whether the operator of this `aten_name` picks elements by where they lie in the storage.
+bool addresses_storage(std::string_view name);
+
 struct Operator {
   enum class Effect : uint8_t {
     None,

@@ -141,6 +141,10 @@ Array scatter_elements(const Array& x, int64_t axis, const Array& indices, const
                               all ? Combine::Mul : Combine::Add)
           .to(DType::Bool);
     }
+    // Totals in 16 bits lose much, and ONNX Runtime cannot take them.
+    if (is_float(x.dtype()) && bits(x.dtype()) < bits(DType::Float32)) {
+      return scatter_elements(x.precise(), axis, indices, updates.precise(), combine).to(x.dtype());
+    }
     const Reduction how = reduction(combine);
     if (b.opset() < how.first_opset)
       return scatter_by_comparing(x, axis, indices, updates, combine);

@@ -1,4 +1,4 @@
-"""Exports a function by way of a .pt2 file, and compares ONNX Runtime with eager PyTorch."""
+"""Exports a function, and compares ONNX Runtime with eager PyTorch."""
 
 import onnx
 import onnxsmith
@@ -19,16 +19,23 @@ def copies(inputs):
     return tuple(x.clone() for x in inputs)
 
 
-def export(module, inputs, folder, *, opset=18, dynamic=False, decompose=False):
+def capture(module, inputs, dynamic=False):
     """`dynamic` is true for the first axis of each input, or has a set of axes for each input."""
     inputs = copies(inputs)
     shapes = torch.export.ShapesCollection()
     axes = [{0}] * len(inputs) if dynamic is True else dynamic or []
     for x, chosen in zip(inputs, axes, strict=False):
         shapes[x] = dict.fromkeys(chosen, torch.export.Dim.DYNAMIC)
-    program = torch.export.export(module, inputs, dynamic_shapes=shapes if dynamic else None)
-    torch.export.save(program.run_decompositions() if decompose else program, folder / "m.pt2")
-    onnxsmith.export(folder / "m.pt2", None, folder / "m.onnx", opset_version=opset, verify=False)
+    return torch.export.export(module, inputs, dynamic_shapes=shapes if dynamic else None)
+
+
+def export(module, inputs, folder, *, opset=18, dynamic=False):
+    return convert(capture(module, inputs, dynamic), folder, opset)
+
+
+def convert(program, folder, opset=18):
+    """`program` is captured, or the path of a .pt2 file."""
+    onnxsmith.export(program, None, folder / "m.onnx", opset_version=opset, verify=False)
     model = onnx.load(folder / "m.onnx")
     onnx.checker.check_model(model, full_check=True)
     return model
@@ -43,13 +50,8 @@ def run(model, inputs):
 def check(function, inputs, folder, *, others=(), tolerance=None, **options):
     """An axis is dynamic if one of the `others` has another size on it."""
     dynamic = [
-        {
-            axis
-            for other in others
-            for axis in range(x.ndim)
-            if other[i].shape[axis] != x.shape[axis]
-        }
-        for i, x in enumerate(inputs)
+        {axis for y in alike for axis in range(x.ndim) if y.shape[axis] != x.shape[axis]}
+        for x, *alike in zip(inputs, *others, strict=True)
     ]
     model = export(Function(function), inputs, folder, dynamic=any(dynamic) and dynamic, **options)
     updated = {output.name for output in model.graph.output if output.name.endswith("_updated")}

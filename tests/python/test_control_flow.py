@@ -75,6 +75,7 @@ def test_size_arithmetic(tmp_path):
         n = x.shape[0]
         sizes = (n // 2, (3 - n) // 2, (3 - n) % 4, n * n - 1, torch.sym_max(n, 6), n**2, -n)
         rounded = (torch.sym_int(n * 0.75), torch.sym_int((3 - n) / 2), math.trunc(n * 0.1))
+        rounded += (math.ceil(n / 4), math.floor(n * 0.3), round(n / 2))
         return *sizes, *rounded, x * (n / 3), x * n**-0.5, x + torch.sym_float(n) // 0.3
 
     check(function, (torch.rand(10),), tmp_path, others=[(torch.rand(n),) for n in (1, 5, 30)])
@@ -112,11 +113,12 @@ def test_autocast_inside_of_an_operator_is_refused(tmp_path):
 
 
 def test_all_missing_operators_are_listed(tmp_path):
-    def function(x):
-        y = torch.linalg.eigvalsh(x)
-        return y, torch.special.airy_ai(x)
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            y = torch.linalg.eigvalsh(x)
+            return y, torch.special.airy_ai(x)
 
     with pytest.raises(onnxsmith.Error) as error:
-        export(Function(function), (torch.rand(2, 2),), tmp_path)
+        export(Model(), (torch.rand(2, 2),), tmp_path)
     for part in ("2 operators", "aten.linalg_eigvalsh", "y = torch.linalg", "aten.special_airy_ai"):
         assert part in str(error.value)

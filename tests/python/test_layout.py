@@ -48,7 +48,7 @@ def indices(x):
     rows = torch.arange(x.shape[0])
     return (
         *(x[rows, first], x[rows, :, second], x[:, first[:, None], second], x[..., second]),
-        *(x.gather(1, x.argmin(1, keepdim=True)), x.take_along_dim(first.view(-1, 1, 1), 1)),
+        *(x.gather(1, x.argmin(1, keepdim=True)), x.take(first - 1)),
     )
 
 
@@ -82,7 +82,7 @@ def scatters(x):
     return *reduced, x.scatter(1, index, 2.0), x.index_add(0, rows, x, alpha=2)
 
 
-@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize("opset", [18, pytest.param(11, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize(
     "function",
     [slices, reshapes, pieces, joins, rearrangements, indices, masks, assignments, scatters],

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
-from exporting import Function, check, export, run
+from exporting import Function, capture, check, convert, export, run
 
 import onnxsmith
 
@@ -86,7 +86,8 @@ def random_program(seed, x):
 
 
 def check_random_program(seed, folder):
-    x = values(3, 4, 2, seed=seed)
+    # Eighths, so that no step rounds.
+    x = (values(3, 4, 2, seed=seed) * 8).round() / 8
     if seed % 3 == 0:
         x = x.transpose(0, 2)
     program, source = random_program(seed, x)
@@ -94,13 +95,13 @@ def check_random_program(seed, folder):
     check(program, (x,), folder, opset=(18, 10)[seed % 4 == 0])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_views_and_writes(seed, tmp_path):
     check_random_program(seed, tmp_path)
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(24, 500))
+@pytest.mark.parametrize("seed", range(12, 500))
 def test_many_random_views_and_writes(seed, tmp_path):
     check_random_program(seed, tmp_path)
 
@@ -234,15 +235,16 @@ def test_common_writes_need_no_scatter(tmp_path):
 
 
 def test_write_that_depends_on_the_batch_size_is_refused(tmp_path):
-    def function(x):
-        y = x + 1
-        y.t().reshape(-1).zero_()
-        return y
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            y = x + 1
+            y.t().reshape(-1).zero_()
+            return y
 
-    assert function(values(1, 4)).eq(0).all()
-    assert function(values(3, 4)).ne(0).all()
+    assert Model()(values(1, 4)).eq(0).all()
+    assert Model()(values(3, 4)).ne(0).all()
     with pytest.raises(onnxsmith.Error, match=r"aten\.reshape.*test_mutation\.py.*dynamic size"):
-        export(Function(function), (values(3, 4),), tmp_path, dynamic=True)
+        export(Model(), (values(3, 4),), tmp_path, dynamic=True)
 
 
 def test_write_to_overlapping_windows_is_refused(tmp_path):
@@ -255,8 +257,9 @@ def test_write_to_overlapping_windows_is_refused(tmp_path):
         export(Function(function), (values(6),), tmp_path)
 
 
+@pytest.mark.parametrize("saved", [False, True])
 @pytest.mark.parametrize("functionalized", [False, True])
-def test_changed_buffers_and_inputs_are_extra_outputs(functionalized, tmp_path):
+def test_changed_buffers_and_inputs_are_extra_outputs(functionalized, saved, tmp_path):
     class Counter(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -269,7 +272,12 @@ def test_changed_buffers_and_inputs_are_extra_outputs(functionalized, tmp_path):
             return x * self.total * self.unchanged
 
     x = values(3, 4)
-    model = export(Counter(), (x,), tmp_path, decompose=functionalized)
+    program = capture(Counter(), (x,))
+    if functionalized:
+        program = program.run_decompositions()
+    if saved:
+        torch.export.save(program, tmp_path / "m.pt2")
+    model = convert(tmp_path / "m.pt2" if saved else program, tmp_path)
     assert [output.name for output in model.graph.output] == [
         "output",
         "total_updated",

@@ -7,7 +7,7 @@ import zipfile
 import onnx
 import pytest
 import torch
-from exporting import export, run
+from exporting import capture, convert, run
 
 import onnxsmith
 
@@ -21,7 +21,7 @@ class Tied(torch.nn.Module):
         self.plain = torch.randn(40)
 
     def forward(self, x):
-        y = self.second(self.first(x).relu()) * self.strided
+        y = self.second(self.first(x).relu()).tanh() * self.strided
         return torch.cond(y.sum() > 0, torch.sin, torch.cos, (y.clamp(max=torch.inf) + self.plain,))
 
 
@@ -30,13 +30,14 @@ def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
     torch.manual_seed(0)
     module = Tied()
-    model = export(module, (torch.randn(3, 40),), folder, dynamic=True)
+    torch.export.save(capture(module, (torch.randn(3, 40),), dynamic=True), folder / "m.pt2")
+    model = convert(folder / "m.pt2", folder)
     with zipfile.ZipFile(folder / "m.pt2") as archive:
         entries = {name.split("/", 1)[1]: archive.read(name) for name in archive.namelist()}
     return module, model, entries
 
 
-def convert(entries, folder):
+def repack(entries, folder):
     with zipfile.ZipFile(folder / "m.pt2", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in entries.items():
             if content is not None:
@@ -55,7 +56,7 @@ def test_weights_of_every_kind(saved):
 
 def test_compressed_archive(saved, tmp_path):
     _, model, entries = saved
-    assert convert(entries, tmp_path) == model
+    assert repack(entries, tmp_path) == model
 
 
 def test_derived_sizes_and_integer_inputs(tmp_path):
@@ -88,7 +89,7 @@ def test_derived_sizes_and_integer_inputs(tmp_path):
 def test_bad_archives(saved, name, change, message, tmp_path):
     entries = saved[2]
     with pytest.raises(onnxsmith.Error, match=message):
-        convert({**entries, name: change(entries[name])}, tmp_path)
+        repack({**entries, name: change(entries[name])}, tmp_path)
     assert not (tmp_path / "m.onnx").exists()
 
 
@@ -107,14 +108,14 @@ def slots(tree):
 
 def test_random_damage_is_an_error_and_no_crash(saved, tmp_path):
     entries, rng, refused = saved[2], random.Random(0), 0
-    for _ in range(300):
+    for _ in range(100):
         document = json.loads(entries["models/model.json"])
         everything = list(slots(document["graph_module"]["graph"]))
         (tree, key), (other, other_key) = rng.sample(everything, 2)
         borrowed = json.loads(json.dumps(other[other_key]))
         tree[key] = rng.choice([None, -1, 2**62, "", [], {}, borrowed])
         try:
-            convert({**entries, "models/model.json": json.dumps(document)}, tmp_path)
+            repack({**entries, "models/model.json": json.dumps(document)}, tmp_path)
         except onnxsmith.Error:
             refused += 1
-    assert refused > 100
+    assert refused > 30

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "aten/lowerings/layout/common.h"
-#include "emit/arithmetic.h"
+#include "aten/lowerings/math/common.h"
 
 namespace onnxsmith::aten::layout {
 namespace {
@@ -159,6 +159,18 @@ Datum lower_embedding(Builder& b, const Call& call) {
   return input(b, call, "weight").gather(0, input(b, call, "indices"));
 }
 
+/// Shrinks the rows that are looked up to `max_norm`.
+Datum lower_embedding_renorm(Builder& b, const Call& call) {
+  constexpr double kPyTorchEpsilon = 1e-7;
+  const Array table = input(b, call);
+  const Array indices = input(b, call, "indices").flatten();
+  const Array rows = emit::gather_slices(table, 0, indices).precise();
+  const Array norms = math::vector_norm(rows, call.real("norm_type"), {1}, true);
+  const double limit = call.real("max_norm");
+  const Array shrunk = rows * where(norms > limit, limit / (norms + kPyTorchEpsilon), 1.0);
+  return emit::scatter_slices(table, 0, indices, shrunk.to(table.dtype()));
+}
+
 Datum lower_gather(Builder& b, const Call& call) {
   const Array x = at_least(input(b, call), 1);
   const Array index = input(b, call, "index");
@@ -247,6 +259,7 @@ void register_indexing(Registry& registry) {
   registry.add("aten._unsafe_masked_index_put_accumulate", lower_masked_accumulate);
   registry.add("aten.index_select", lower_index_select);
   registry.add("aten.embedding", lower_embedding);
+  registry.add("aten.embedding_renorm", lower_embedding_renorm);
   registry.add("aten.gather", lower_gather);
   registry.add("aten.take", lower_take);
   registry.add("aten.take_along_dim", lower_take_along_dim);

@@ -73,6 +73,24 @@ Datum lower_column_stack(Builder& b, const Call& call) {
   return concatenate(parts, 1);
 }
 
+/// Row i of the result holds the i-th chunk of each tensor, padded with zeros.
+Datum lower_chunk_cat(Builder& b, const Call& call) {
+  Arrays parts = inputs(b, call);
+  const int64_t axis = wrap_axis(call.integer("dim"), parts.at(0).rank());
+  const Expr count = call.size("num_chunks");
+  for (Array& part : parts) {
+    const Shape none(part.rank(), 0);
+    Shape after = none;
+    after.at(axis) = mod(-part.dim(axis), count);
+    part = part.with(emit::pad(b, part.value(), none, after));
+    Shape shape(part.shape().begin(), part.shape().begin() + axis);
+    shape.push_back(count);
+    shape.push_back(floor_div(sym::product(std::span(part.shape()).subspan(axis)), count));
+    part = part.reshape(shape);
+  }
+  return concatenate(parts, axis + 1);
+}
+
 template <int64_t kRank>
 Datum lower_at_least(Builder& b, const Call& call) {
   if (call.has("self")) return each_at_least({input(b, call)}, kRank)[0];
@@ -163,6 +181,7 @@ void register_joins(Registry& registry) {
   registry.add({"aten.vstack", "aten.row_stack"}, lower_stack_at_rank<2, 0>);
   registry.add("aten.dstack", lower_stack_at_rank<3, 2>);
   registry.add("aten.column_stack", lower_column_stack);
+  registry.add("aten._chunk_cat", lower_chunk_cat);
   registry.add("aten.atleast_1d", lower_at_least<1>);
   registry.add("aten.atleast_2d", lower_at_least<2>);
   registry.add("aten.atleast_3d", lower_at_least<3>);

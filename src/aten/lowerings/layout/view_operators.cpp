@@ -221,6 +221,22 @@ View as_strided(const Shape& base, const Call& call) {
   return view;
 }
 
+/// Of a contiguous tensor. What it would add is not initialized.
+View resize(const Shape& base, const Call& call) {
+  const Shape shape =
+      call.has("the_template") ? call.tensor("the_template")->shape() : call.sizes("size");
+  if (call.text("memory_format", "contiguous_format") != "contiguous_format" ||
+      !sym::known_at_most(sym::product(shape), sym::product(base))) {
+    unsupported("it may grow or reorder the tensor. Make a new one instead");
+  }
+  if (sym::product(shape) == sym::product(base)) return {.shape = shape};
+  View view = {.kind = Kind::Strided, .shape = shape};
+  for (auto size = shape.begin(); size != shape.end(); ++size) {
+    view.strides.push_back(sym::product({size + 1, shape.end()}));
+  }
+  return view;
+}
+
 // cutting into pieces
 
 /// The graph has a fixed number of results, so capture has made sure that this does not vary.
@@ -277,13 +293,23 @@ Views unbind(const Shape& base, const Call& call) {
   return pieces;
 }
 
+/// Each element of an int64 tensor that is not known becomes a symbol.
+const Shape& elements_of(Value* tensor) {
+  if (tensor->contents) return *tensor->contents;
+  const int64_t count = piece_count(sym::product(tensor->shape()));
+  if (count > ir::kMaxContents) unsupported("it has more than {} cuts", ir::kMaxContents);
+  tensor->contents.emplace(count);
+  for (Expr& element : *tensor->contents) element = Expr::unknown({});
+  tensor->graph()->model().define_symbols(*tensor);
+  return *tensor->contents;
+}
+
 Views split_sections(const Shape& base, int64_t axis, const Call& call) {
   std::optional<Shape> cuts;
   std::optional<Expr> sections;
-  if (const Value* tensor = call.optional_tensor("tensor_indices_or_sections")) {
-    if (!tensor->contents) unsupported("the sections depend on the data");
-    if (tensor->rank() == 0) sections = tensor->contents->front();
-    cuts = tensor->contents;
+  if (Value* tensor = call.optional_tensor("tensor_indices_or_sections")) {
+    cuts = elements_of(tensor);
+    if (tensor->rank() == 0) sections = cuts->front();
   } else if (call.has("sections")) {
     sections = call.size("sections");
   } else {
@@ -345,6 +371,7 @@ const std::unordered_map<std::string_view, Describer>& describers() {
     add("diagonal linalg_diagonal", {diagonal});
     add("unfold", {unfold});
     add("as_strided", {as_strided});
+    add("resize resize_as", {resize});
     add("split unsafe_split split_with_sizes unsafe_split_with_sizes", {.many = split});
     add("chunk unsafe_chunk", {.many = chunk});
     add("unbind", {.many = unbind});
