@@ -44,4 +44,5 @@ NB_MODULE(_native, module) {
   bindings::bind_program(module);
   bindings::bind_export(module);
   bindings::bind_optimize(module);
+  bindings::bind_inference(module);
 }

@@ -10,5 +10,6 @@ void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_optimize(nb::module_& module);
+void bind_inference(nb::module_& module);
 
 }  // namespace onnxsmith::bindings

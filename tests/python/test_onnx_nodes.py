@@ -154,7 +154,7 @@ def check_optimize(cases, constant, path):
             continue
         count += 1
         try:
-            onnxsmith.optimize(model, path, verify=False)
+            onnxsmith.optimize(model, path, verify=False, quiet=True)
             if wrong := wrong_outputs(path.read_bytes(), feeds, case):
                 failures.append(f"{case.name}: {wrong} changed")
         except (onnxsmith.Error, *RUNTIME_ERRORS) as error:

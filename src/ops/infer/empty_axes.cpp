@@ -47,12 +47,13 @@ Elements positive_sizes(const ir::Node& node) {
   }
 }
 
+}  // namespace
+
 bool sizes_an_input(const ir::Model& model, const Expr& symbol) {
   const auto source = model.source(symbol);
-  return source && !source->is_element && source->value->producer() == nullptr;
+  return source && !source->is_element && source->value->producer() == nullptr &&
+         source->value->graph() == &model.graph();
 }
-
-}  // namespace
 
 std::vector<sym::Binding> find_positive_sizes(const ir::Model& model) {
   std::vector<sym::Binding> found;

@@ -139,6 +139,8 @@ bool generalize(Facts& facts, const Facts& other, uint64_t newest_old_symbol);
 Type one_element(const Type& sequence);
 Type container_of(Type::Kind kind, Type element);
 
+/// Whether the symbol is the size of an axis of one of the main graph's inputs.
+bool sizes_an_input(const ir::Model& model, const Expr& symbol);
 /// New symbols for those sizes of an inferred model's inputs with which it cannot run at 0.
 std::vector<sym::Binding> find_positive_sizes(const ir::Model& model);
 

@@ -29,23 +29,25 @@ bool vanishes_with(const Expr& size, const Expr& other) {
          sym::substitute(size, {&positive, 1}).range().min > 0;
 }
 
-bool is_presumed_not_empty(const Expr& size) {
+/// See the presumptions in `ops/infer.h`.
+bool is_presumed_not_empty(const Inference& in, const Expr& size) {
   if (size.is_constant() || size.range().min > 0) return size.range().min > 0;
-  return std::ranges::all_of(size.symbols(), [](const Expr& symbol) {
-    return symbol.range().min > 0 || symbol.as_symbol()->presumed_positive;
+  return std::ranges::all_of(size.symbols(), [&](const Expr& symbol) {
+    return symbol.presumed_positive() || sizes_an_input(in.node.graph().model(), symbol);
   });
 }
 
 /// Whether an entry of Reshape's target that is not negative is the size of the result, although a
 /// 0 in it would copy the input's size.
-bool zero_is_harmless(const Shape& target, size_t axis, const Shape* input) {
+bool zero_is_harmless(const Inference& in, const Shape& target, size_t axis) {
+  const Shape* input = in.shape();
   const Expr& size = target[axis];
   if (size.range().min > 0) return true;
   if (input == nullptr) return false;
   if (axis >= input->size() || vanishes_with(size, (*input)[axis])) return true;
   // The input is then empty and the result is not, so the run fails.
   for (size_t other = 0; other < target.size(); ++other) {
-    if (other != axis && !is_presumed_not_empty(target[other])) return false;
+    if (other != axis && !is_presumed_not_empty(in, target[other])) return false;
   }
   return vanishes_with(size, sym::product(*input));
 }
@@ -72,7 +74,7 @@ void infer_reshape(Inference& in) {
       continue;
     }
     const bool may_be_wildcard = size == -1 || (wildcards == 0 && !sym::known_at_most(0, size));
-    if (may_be_wildcard || (zero_copies && !zero_is_harmless(*target, axis, input))) {
+    if (may_be_wildcard || (zero_copies && !zero_is_harmless(in, *target, axis))) {
       open.push_back(axis);
       size = 1;
     }
@@ -81,10 +83,10 @@ void infer_reshape(Inference& in) {
   const Expr known = sym::product(shape);
   // Next to an empty axis any size would do. ONNX Runtime then fails, or with `allowzero` divides
   // the other sizes.
-  const bool divides =
-      input != nullptr && std::ranges::all_of(shape, [&](const Expr& size) {
-        return zero_copies || is_presumed_not_empty(size) || std::ranges::count(*input, size) > 0;
-      });
+  const bool divides = input != nullptr && std::ranges::all_of(shape, [&](const Expr& size) {
+                         return zero_copies || is_presumed_not_empty(in, size) ||
+                                std::ranges::count(*input, size) > 0;
+                       });
   for (const size_t axis : open) shape[axis] = Expr::unknown();
   if (input != nullptr && open.size() <= 1) {
     const Expr total = sym::product(*input);

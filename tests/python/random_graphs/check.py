@@ -84,7 +84,7 @@ def check_optimizer(sample, path):
     model = sample.model
     runs = reference_runs(model, sample.runs)
     try:
-        result = onnxsmith.optimize(model, path, verify=False)
+        result = onnxsmith.optimize(model, path, verify=False, quiet=True)
     except onnxsmith.Error as error:
         return Finding("refused", str(error))
     FIRED.update(result.rules)
@@ -107,7 +107,7 @@ def check_optimizer(sample, path):
                 )
 
     again = path.with_suffix(".again.onnx")
-    result = onnxsmith.optimize(optimized, again, verify=False)
+    result = onnxsmith.optimize(optimized, again, verify=False, quiet=True)
     if again.read_bytes() != optimized:
         return Finding("changes again", str(dict(result.rules)))
     return None
