@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import tempfile
 import time
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from . import _native
 from ._errors import Error, UnsupportedError
-from ._options import check_options
+from ._options import check_options, read_result, to_count, to_path
 from ._result import Result
 
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
@@ -26,7 +26,6 @@ _WITHOUT_EFFECT = {
     "custom_opsets",
     "do_constant_folding",
     "dump_exported_program",
-    "dynamo",
     "export_modules_as_functions",
     "fallback",
     "profile",
@@ -38,7 +37,6 @@ _ONLY_AS_DEFAULT = {
     "custom_translation_table": ("None", "{}"),
     "export_params": ("True",),
     "operator_export_type": ("None", "OperatorExportTypes.ONNX"),
-    "training": ("None", "False", "TrainingMode.EVAL"),
 }
 
 
@@ -59,6 +57,8 @@ def export(
     fp16: bool = False,
     external_data: bool | None = None,
     keep_initializers_as_inputs: bool | None = False,
+    dynamo: bool = True,
+    training: Any = False,
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
@@ -72,7 +72,7 @@ def export(
     The model is exported in eval mode. It, its mode and its inputs are left as they were.
 
     Args:
-        model: A `torch.nn.Module`, an `ExportedProgram`, or the path of a `.pt2` file.
+        model: A `torch.nn.Module`, a `ScriptModule`, an `ExportedProgram`, or the path of a `.pt2` file.
         args: Example inputs. A program brings its own.
         f: Where to write: a path, or a binary file.
         kwargs: Example inputs that are passed by keyword.
@@ -87,6 +87,9 @@ def export(
         fp16: Whether to convert the model to float16.
         external_data: Whether weights go to `<f>.data`. By default only above 2 GB.
         keep_initializers_as_inputs: Whether callers may override the weights.
+        dynamo: Capture with `torch.export`, and trace only if that fails. False traces at once.
+        training: True exports Dropout and BatchNorm in their training form. It may be a
+            `torch.onnx.TrainingMode`.
         rtol: The difference that passes, as a share of an output's largest magnitude.
         atol: An absolute difference that passes on top of that.
         require_verified: Raise, and write nothing, where no comparison can be made.
@@ -108,7 +111,7 @@ def export(
     if f is None:
         raise Error("there is no output: pass its path as the third argument")
     options = {
-        "opset": opset_version,
+        "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
         "optimize": bool(optimize),
         "verify": bool(verify),
         "external_data": None if external_data is None else bool(external_data),
@@ -121,38 +124,61 @@ def export(
         ),
     }
 
-    def write(path: str | os.PathLike[str]) -> Result:
-        _native.validate_export(os.fsencode(path), options)
-        if isinstance(model, str | os.PathLike):
-            if dynamic_axes or dynamic_shapes or args is not None or kwargs:
-                raise Error("a .pt2 file has its own inputs and dynamic axes: leave these out")
-            return Result(**_native.export_file(os.fsencode(model), os.fsencode(path), options))
-        try:
-            from ._torch.export import export_live
-        except ModuleNotFoundError as error:
-            raise Error(f"exporting a model needs PyTorch ({error}): pip install torch") from None
-        return export_live(model, args, kwargs, dynamic_shapes, dynamic_axes, path, options)
+    if not isinstance(f, str | os.PathLike):
+        if external_data or not hasattr(f, "write"):
+            raise Error("the output must be a path or, without external data, a binary file")
+        options["external_data"] = False
 
     _native.enable_progress(not quiet)
-    if isinstance(f, str | os.PathLike):
-        result = write(f)
-    elif external_data:
-        raise Error("external data needs a path, not an open file")
-    else:
-        options["external_data"] = False
-        folder = tempfile.mkdtemp(prefix="onnxsmith-")
-        try:
-            result = replace(write(Path(folder, "model.onnx")), path="")
-            with Path(folder, "model.onnx").open("rb") as written:
-                shutil.copyfileobj(written, f)
-        finally:
-            Path(folder, "model.onnx").unlink(missing_ok=True)
-            if not any(Path(folder).iterdir()):  # else it holds a mismatch, for study
-                Path(folder).rmdir()
+    with _as_path(f) as path:
+        _native.validate_export(path, options)
+        notes: list[str] = []
+        if not isinstance(model, str | os.PathLike):
+            live = _import_live_exporter()
+            mode = _mode(training)
+            request = live.Request(model, args, kwargs, dynamic_shapes, dynamic_axes, dynamo, mode)
+            text, notes = live.export_live(request, path, options)
+        elif dynamic_axes or dynamic_shapes or args is not None or kwargs:
+            raise Error("a .pt2 file has its own inputs and dynamic axes: leave these out")
+        else:
+            text = _native.export_file(to_path(model), path, options)
 
-    for warning in [] if quiet else result.warnings:
+    fields = read_result(text, f, quiet=True)
+    fields |= {"warnings": notes + fields["warnings"], "seconds": time.perf_counter() - start}
+    for warning in [] if quiet else fields["warnings"]:
         warnings.warn(warning, stacklevel=2)
-    return replace(result, seconds=time.perf_counter() - start)
+    return Result(**fields)
+
+
+@contextlib.contextmanager
+def _as_path(output: str | os.PathLike[str] | IO[bytes]) -> Iterator[bytes]:
+    """A path to write to. An open file gets the content afterwards."""
+    if isinstance(output, str | os.PathLike):
+        yield to_path(output)
+        return
+    path = Path(tempfile.mkdtemp(prefix="onnxsmith-"), "model.onnx")
+    try:
+        yield to_path(path)
+        with path.open("rb") as written:
+            shutil.copyfileobj(written, output)
+    finally:
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # It may hold a mismatch, for study.
+            path.parent.rmdir()
+
+
+def _import_live_exporter() -> Any:
+    try:
+        from ._torch import export as live
+    except ModuleNotFoundError as error:
+        raise Error(f"exporting a model needs PyTorch ({error}): pip install torch") from None
+    return live
+
+
+def _mode(training: Any) -> bool | None:
+    """None keeps the model's."""
+    name = getattr(training, "name", None)
+    return {"EVAL": False, "TRAINING": True, "PRESERVE": None}[name] if name else bool(training)
 
 
 def _names(names: Sequence[str] | None) -> list[str]:

@@ -1,12 +1,12 @@
 #include "api/export.h"
 
-#include <chrono>
 #include <filesystem>
 #include <utility>
 
 #include "api/check.h"
 #include "api/export_check.h"
 #include "api/export_interface.h"
+#include "api/stopwatch.h"
 #include "aten/lower.h"
 #include "aten/pt2.h"
 #include "base/error.h"
@@ -16,8 +16,6 @@
 
 namespace onnxsmith::api {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr int kLowestOpset = 10;
 /// The newest that ONNX Runtime runs, and so the newest that we can verify.
@@ -104,10 +102,6 @@ class Exporter {
   Result result_;
 };
 
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 }  // namespace
 
 void validate(const ExportOptions& options, const std::string& path) {
@@ -124,23 +118,23 @@ void validate(const ExportOptions& options, const std::string& path) {
 
 Result export_program(const aten::Program& program, const std::string& path,
                       const ExportOptions& options, Oracle* oracle) {
-  const auto start = Clock::now();
+  const Stopwatch stopwatch;
   validate(options, path);
   Exporter exporter(program, path, options);
   Result result = !options.verify     ? exporter.without_check()
                   : oracle != nullptr ? exporter.against(*oracle)
                                       : exporter.against_unoptimized();
-  result.seconds = seconds_since(start);
+  result.seconds = stopwatch.seconds();
   return result;
 }
 
 Result export_file(const std::string& pt2, const std::string& path, const ExportOptions& options) {
-  const auto start = Clock::now();
+  const Stopwatch stopwatch;
   if (std::error_code missing; std::filesystem::equivalent(pt2, path, missing)) {
     fail("the output {} is the input itself: choose another path", quote(path));
   }
   Result result = export_program(aten::read_pt2(pt2), path, options);
-  result.seconds = seconds_since(start);
+  result.seconds = stopwatch.seconds();
   return result;
 }
 

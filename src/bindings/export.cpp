@@ -7,7 +7,10 @@
 
 #include <utility>
 
+#include "api/json.h"
 #include "bindings/convert.h"
+#include "bindings/fields.h"
+#include "bindings/gil.h"
 
 namespace onnxsmith::bindings {
 namespace {
@@ -48,43 +51,29 @@ class PythonOracle : public api::Oracle {
 
 api::ExportOptions to_export_options(const nb::dict& fields) {
   api::ExportOptions options = {.check = to_check_options(nb::cast<nb::dict>(fields["check"]))};
-  const auto read = [&]<typename T>(const char* key, T& field) {
-    field = nb::cast<T>(fields[key]);
-  };
   options.opset = nb::cast<std::optional<int>>(fields["opset"]).value_or(api::kDefaultOpset);
-  read("optimize", options.optimize);
-  read("verify", options.verify);
-  read("external_data", options.external_data);
-  read("keep_initializers_as_inputs", options.keep_initializers_as_inputs);
-  read("input_names", options.input_names);
-  read("output_names", options.output_names);
-  read("output_axes", options.output_axes);
+  read_field(fields, "optimize", options.optimize);
+  read_field(fields, "verify", options.verify);
+  read_field(fields, "external_data", options.external_data);
+  read_field(fields, "keep_initializers_as_inputs", options.keep_initializers_as_inputs);
+  read_field(fields, "input_names", options.input_names);
+  read_field(fields, "output_names", options.output_names);
+  read_field(fields, "output_axes", options.output_axes);
   return options;
 }
 
-std::string to_path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-
-template <typename Work>
-nb::dict without_gil(Work work) {
-  const api::Result result = [&] {
-    const nb::gil_scoped_release unlock;
-    return work();
-  }();
-  return to_dict(result);
-}
-
-nb::dict export_program(const aten::Program& program, const nb::bytes& path, const nb::dict& fields,
-                        nb::handle python_oracle) {
+std::string export_program(const aten::Program& program, const nb::bytes& path,
+                           const nb::dict& fields, nb::handle python_oracle) {
   const api::ExportOptions options = to_export_options(fields);
   PythonOracle oracle(python_oracle);
-  return without_gil(
-      [&, out = to_path(path)] { return api::export_program(program, out, options, &oracle); });
+  return api::to_json(run_unlocked(
+      [&, out = to_path(path)] { return api::export_program(program, out, options, &oracle); }));
 }
 
-nb::dict export_file(const nb::bytes& pt2, const nb::bytes& path, const nb::dict& fields) {
+std::string export_file(const nb::bytes& pt2, const nb::bytes& path, const nb::dict& fields) {
   const api::ExportOptions options = to_export_options(fields);
-  return without_gil(
-      [&, in = to_path(pt2), out = to_path(path)] { return api::export_file(in, out, options); });
+  return api::to_json(run_unlocked(
+      [&, in = to_path(pt2), out = to_path(path)] { return api::export_file(in, out, options); }));
 }
 
 }  // namespace

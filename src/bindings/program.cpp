@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "aten/capture.h"
+#include "aten/lower.h"
 #include "aten/sympy.h"
 #include "base/error.h"
 #include "bindings/module.h"
@@ -131,10 +132,17 @@ void read_program(aten::Program* place, const nb::tuple& main, const nb::list& s
   std::construct_at(place, std::move(program));
 }
 
+bool has_lowering(std::string_view target, const std::vector<std::string>& argument_names) {
+  aten::Instruction call = {.target = aten::target_name(target)};
+  for (const std::string& name : argument_names) call.arguments.push_back({.name = name});
+  return aten::missing_operators({.main = {.instructions = {std::move(call)}}}).empty();
+}
+
 }  // namespace
 
 void bind_program(nb::module_& module) {
   nb::class_<aten::Program>(module, "Program").def("__init__", read_program);
+  module.def("has_lowering", has_lowering);
   module.def("user_source_line", aten::user_source_line);
 }
 

@@ -1,39 +1,48 @@
-"""Calls `torch.export`, and turns its failures into short messages."""
+"""Captures a model with `torch.export`."""
 
 from __future__ import annotations
 
-import traceback
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.export.dynamic_shapes import _DerivedDim, _IntWrapper
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from .. import _native
-from .._errors import CaptureError, Error
+from .._errors import Error
 from .axes import Axes, Axis
 from .example import Example, fresh
+from .failures import explain
+from .recurrent import recurrent_layers_of_any_length
 from .sizes import finite, resize
-from .state import reference_arithmetic, scratch_state
+from .state import scratch_state
 
 
 def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
-    leaves = _enlarged(example, axes)
+    assert example.leaves is not None
+    leaves = fresh(example.leaves)
     shapes = _dynamic_shapes(example, leaves, axes)
     args, kwargs = example.call(leaves)
     try:
-        with scratch_state(module), torch.random.fork_rng(devices=[]):
+        with (
+            scratch_state(module),
+            torch.random.fork_rng(devices=[]),
+            recurrent_layers_of_any_length(),
+            warnings.catch_warnings(),
+        ):
+            # PyTorch's own recurrent layers set this off.
+            warnings.filterwarnings("ignore", r"The tensor attributes? [\w.]*\._flat_weights")
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
-        raise _explain(error, module, example) from error
+        raise explain("torch.export", error, module, example) from error
 
 
-def _enlarged(example: Example, axes: Axes) -> list[Any]:
+def enlarged(example: Example, axes: Axes) -> Example:
     """Capture takes a size of 0 or 1 as fixed, so such a dynamic axis is shown to it as 2."""
     assert example.leaves is not None
-    leaves = fresh(example.leaves)
+    leaves = list(example.leaves)
     examples: dict[str, tuple[int, str]] = {}
     for (position, index), axis in axes.of_inputs.items():
         leaf, name = leaves[position], example.names[position]
@@ -49,7 +58,7 @@ def _enlarged(example: Example, axes: Axes) -> list[Any]:
                 )
         if size < 2 and axis.required:
             leaves[position] = resize(leaf, [*leaf.shape[:index], 2, *leaf.shape[index + 1 :]])
-    return leaves
+    return replace(example, leaves=leaves)
 
 
 def _dynamic_shapes(example: Example, leaves: list[Any], axes: Axes) -> Any:
@@ -96,35 +105,3 @@ def _hint(axis: Axis) -> Any:
     if axis.dim is None:
         return Dim.AUTO
     return Dim.AUTO(min=finite(axis.dim.min), max=finite(axis.dim.max))
-
-
-def _explain(error: Exception, module: nn.Module, example: Example) -> CaptureError:
-    assert example.leaves is not None
-    try:
-        args, kwargs = example.call(fresh(example.leaves))
-        with scratch_state(module), reference_arithmetic():
-            module(*args, **kwargs)
-    except Exception as eager_error:
-        return _report("the model fails on the example inputs", eager_error, "Check the inputs.")
-
-    if isinstance(error, GuardOnDataDependentSymNode):
-        return _report(
-            "torch.export failed: the model's control flow or shapes depend on a tensor's values",
-            error,
-            "Write the branch with torch.where or torch.cond, or state what holds with torch._check.",
-        )
-    return _report(
-        "torch.export failed",
-        error,
-        "Keep `forward` to torch operations on tensors; the exception's cause has the details.",
-    )
-
-
-def _report(what: str, error: Exception, advice: str) -> CaptureError:
-    summary = next(iter(str(error).strip().splitlines()), "")[:300]
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__
-    ]
-    source = _native.user_source_line("".join(traceback.format_list(frames)))
-    where = f"\n  at {source}" if source else ""
-    return CaptureError(f"{what}\n  {type(error).__name__}: {summary}{where}\n{advice}")

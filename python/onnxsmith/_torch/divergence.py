@@ -8,21 +8,19 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from torch import Tensor, nn
-from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
 from torch.fx import Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from .. import _native
 from .._tensors import from_torch
+from .captured import Captured
 from .example import Example, fresh
-from .program import weight
 from .state import reference_arithmetic, scratch_state
 
 
 class _Recorder(Interpreter):
-    def __init__(self, program: ExportedProgram, wanted: Collection[str]) -> None:
-        super().__init__(program.graph_module)
+    def __init__(self, program: Captured, wanted: Collection[str]) -> None:
+        super().__init__(program.root, graph=program.graph)
         self._wanted = wanted
         self.values: dict[str, Tensor] = {}
 
@@ -34,14 +32,11 @@ class _Recorder(Interpreter):
 
 
 def trace_program(
-    program: ExportedProgram, leaves: Sequence[Any], wanted: Collection[str]
+    program: Captured, leaves: Sequence[Any], wanted: Collection[str]
 ) -> dict[str, Tensor]:
     """The tensors that the wanted nodes give, as far as the captured program runs."""
     given = iter(leaves)
-    inputs = [
-        next(given) if spec.kind == InputKind.USER_INPUT else weight(program, spec.target)
-        for spec in program.graph_signature.input_specs
-    ]
+    inputs = [next(given) if weight is None else weight.tensor for weight in program.weights]
     recorder = _Recorder(program, wanted)
     with reference_arithmetic(), contextlib.suppress(Exception):
         recorder.run(*fresh(inputs), enable_io_processing=False)
@@ -49,7 +44,7 @@ def trace_program(
 
 
 def first_divergent_module(
-    model: nn.Module, program: ExportedProgram, example: Example, leaves: Sequence[Any]
+    model: nn.Module, program: Captured, example: Example, leaves: Sequence[Any]
 ) -> str:
     """The first module to finish whose eager output the captured program does not compute."""
     exits = _exits_by_module(program)
@@ -82,14 +77,13 @@ def _paths(node: Node) -> set[str]:
     return {"", *(path for path, _ in node.meta.get("nn_module_stack", {}).values())}
 
 
-def _exits_by_module(program: ExportedProgram) -> dict[str, list[Node]]:
+def _exits_by_module(program: Captured) -> dict[str, list[Node]]:
     """For each module, its nodes whose results leave it or are not read at all."""
     exits: dict[str, list[Node]] = {}
     for node in program.graph.nodes:
-        if isinstance(node.meta.get("val"), Tensor):
-            for path in _paths(node):
-                if not node.users or any(path not in _paths(user) for user in node.users):
-                    exits.setdefault(path, []).append(node)
+        for path in _paths(node):
+            if not node.users or any(path not in _paths(user) for user in node.users):
+                exits.setdefault(path, []).append(node)
     return exits
 
 

@@ -32,7 +32,7 @@ class Example:
     @staticmethod
     def for_module(module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Example:
         args, kwargs = _as_tuple(args), dict(kwargs or {})
-        signature = inspect.signature(module.forward)
+        signature = _signature(module)
         if args and isinstance(args[-1], dict) and not kwargs and _are_keywords(args, signature):
             args, kwargs = args[:-1], args[-1]
         try:
@@ -93,6 +93,15 @@ class Example:
 def fresh(leaves: Sequence[Any]) -> list[Any]:
     """Copies that a model may write to, and that share no memory with each other."""
     return [leaf.detach().clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+
+
+def _signature(module: torch.nn.Module) -> inspect.Signature:
+    schema = getattr(module.forward, "schema", None)
+    if schema is None:
+        return inspect.signature(module.forward)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = [argument.name.replace(".", "_") for argument in schema.arguments[1:]]
+    return inspect.Signature([inspect.Parameter(name, kind) for name in names])
 
 
 def _as_tuple(args: Any) -> tuple[Any, ...]:

@@ -2,68 +2,108 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import nn
 from torch.export import ExportedProgram
 
 from .. import _native
-from .._errors import Error, UnsupportedError
-from .._result import Result
-from .axes import request_axes
-from .capture import capture
+from .._errors import CaptureError, Error
+from .axes import Axes, request_axes
+from .capture import capture, enlarged
+from .captured import Captured
+from .decompose import expand_missing_operators
 from .example import Example
+from .failures import ModelError
 from .oracle import Oracle
 from .program import describe_program
 from .sizes import Sizes
-from .state import eval_mode
+from .state import in_mode
+from .tracing import read_script, trace
 
 if TYPE_CHECKING:
     from .._export import DynamicAxes
 
 
-def export_live(
-    model: Any,
-    args: Any,
-    kwargs: Mapping[str, Any] | None,
-    dynamic_shapes: Any,
-    dynamic_axes: DynamicAxes | None,
-    path: str | os.PathLike[str],
-    options: dict[str, Any],
-) -> Result:
-    if isinstance(model, ExportedProgram):
-        module, example = None, Example.for_program(model, args, kwargs)
-    else:
-        module = _as_module(model)
-        example = Example.for_module(module, args, kwargs)
-    example = example.named(options["input_names"])
-    axes = request_axes(example, dynamic_shapes, dynamic_axes)
+@dataclass(frozen=True)
+class Request:
+    model: Any
+    args: Any
+    kwargs: Mapping[str, Any] | None
+    dynamic_shapes: Any
+    dynamic_axes: DynamicAxes | None
+    dynamo: bool
+    training: bool | None
+    """None keeps each module's mode."""
 
-    with eval_mode(module):
-        program = model if module is None else capture(module, example, axes)
-        sizes = Sizes(program, example, axes)
-        oracle = Oracle(module, program, example, sizes, options["check"]["seed"])
-        fields = _native.export_program(
-            describe_program(program, example, sizes),
-            os.fsencode(path),
+
+def export_live(request: Request, path: bytes, options: dict[str, Any]) -> tuple[str, list[str]]:
+    """The result as JSON, and the warnings of capture."""
+    model = _unwrapped(request.model)
+    is_program = isinstance(model, ExportedProgram)
+    describe = Example.for_program if is_program else Example.for_module
+    example = describe(model, request.args, request.kwargs).named(options["input_names"])
+    axes = request_axes(example, request.dynamic_shapes, request.dynamic_axes)
+
+    with in_mode(None if is_program else model, request.training):
+        captured, sizes, notes = _capture(model, example, axes, request.dynamo)
+        if not options["verify"] and not is_program:  # else the oracle tries them
+            notes += [f"the file holds only while {text}" for text in sizes.assumptions()]
+        result = _native.export_program(
+            describe_program(captured, example, sizes),
+            path,
             options | {"input_names": [], "output_axes": axes.of_outputs},
-            oracle,
+            Oracle(model, captured, example, sizes, options["check"]["seed"]),
         )
-    return Result(**fields)
+    return result, notes
 
 
-def _as_module(model: Any) -> torch.nn.Module:
-    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        raise UnsupportedError("a TorchScript model cannot be captured: pass the original module")
-    if not isinstance(model, torch.nn.Module):
+def _capture(
+    model: nn.Module | ExportedProgram, example: Example, axes: Axes, dynamo: bool
+) -> tuple[Captured, Sizes, list[str]]:
+    if isinstance(model, torch.jit.ScriptModule):
+        return read_script(model, example), Sizes.as_asked(example, axes), []
+    if isinstance(model, nn.Module):
+        shown = enlarged(example, axes)
+        if not dynamo:
+            return _trace(model, shown, example, axes)
+        try:
+            model = capture(model, shown, axes)
+        except CaptureError as failure:
+            if isinstance(failure, ModelError):
+                raise
+            try:
+                captured, sizes, notes = _trace(model, shown, example, axes)
+            except Error:
+                raise failure from failure.__cause__
+            return captured, sizes, [f"the model was traced, because {failure}", *notes]
+    captured = Captured.from_program(model)
+    expand_missing_operators(captured)
+    return captured, Sizes.of_program(model, captured.user_values(), example, axes), []
+
+
+def _trace(
+    model: nn.Module, shown: Example, example: Example, axes: Axes
+) -> tuple[Captured, Sizes, list[str]]:
+    captured = trace(model, shown)
+    notes = [
+        f"tracing froze {place}: the file always does as for the example"
+        for place in captured.frozen
+    ]
+    return captured, Sizes.as_asked(example, axes), notes
+
+
+def _unwrapped(model: Any) -> Any:
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    if isinstance(model, nn.Module) and "_orig_mod" in model._modules:  # from torch.compile
+        return _unwrapped(model._orig_mod)
+    if not isinstance(model, nn.Module | ExportedProgram):
         raise Error(
             f"the model is a {type(model).__name__}: pass a torch.nn.Module, an ExportedProgram "
             "or the path of a .pt2 file"
         )
-    if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
-        return _as_module(model.module)
-    if isinstance(model, torch._dynamo.OptimizedModule):
-        return _as_module(model._orig_mod)
     return model

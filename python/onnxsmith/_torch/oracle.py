@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch.utils import _pytree as pytree
 from .. import _native
 from .._errors import Error
 from .._tensors import from_torch
+from .captured import Captured
 from .divergence import first_divergent_module, trace_program
 from .example import Example, fresh
 from .sizes import Assignment, Sizes, Variable, resize
@@ -41,13 +43,13 @@ class Oracle:
 
     def __init__(
         self,
-        module: nn.Module | None,
-        program: ExportedProgram,
+        source: nn.Module | ExportedProgram,
+        captured: Captured,
         example: Example,
         sizes: Sizes,
         seed: int,
     ) -> None:
-        self._module, self._program, self._example, self._sizes = module, program, example, sizes
+        self._source, self._captured, self._example, self._sizes = source, captured, example, sizes
         self._seed = seed
         self._updated: Sequence[str] = ()
         self._trials: list[Trial] = []
@@ -57,7 +59,7 @@ class Oracle:
 
     @functools.cached_property
     def _model(self) -> nn.Module:
-        return self._module if self._module is not None else self._program.module()
+        return self._source if isinstance(self._source, nn.Module) else self._source.module()
 
     def run(self, updated: Sequence[str]) -> list[Trial]:
         if self._example.leaves is None:
@@ -68,6 +70,8 @@ class Oracle:
         except Exception as error:
             raise Error(f"PyTorch fails on the example inputs: {error}") from error
 
+        if self._captured.frozen:
+            self._try_other_branches(self._example.leaves)
         variables = list(self._sizes.variables.values())
         example = {variable.name: variable.example for variable in variables}
         if not variables:
@@ -83,19 +87,25 @@ class Oracle:
         alike = [{v.name: _moved(v, step) for v in variables} for step in _STEPS]
         if not self._try_any(filter(self._is_captured, [*apart, *alike])):
             self._try_each_alone(variables, example)
-        if self._module is not None:
+        if isinstance(self._source, nn.Module):
             self._try_beyond_capture(variables, example)
         return self._trials
 
     def trace(self, trial: int, variables: Sequence[str]) -> dict[str, _native.Tensor]:
-        values = trace_program(self._program, self._trials[trial].leaves, set(variables))
+        values = trace_program(self._captured, self._trials[trial].leaves, set(variables))
         return {name: from_torch(value) for name, value in values.items()}
 
     def locate_capture_fault(self, trial: int) -> str:
-        if self._module is None:
+        if isinstance(self._source, ExportedProgram | torch.jit.ScriptModule):
             return ""
         leaves = self._trials[trial].leaves
-        return first_divergent_module(self._module, self._program, self._example, leaves)
+        return first_divergent_module(self._source, self._captured, self._example, leaves)
+
+    def _try_other_branches(self, leaves: list[Any]) -> None:
+        negated = [-x if isinstance(x, Tensor) and x.is_floating_point() else x for x in leaves]
+        advice = "Write the branch that tracing froze with torch.where or torch.cond."
+        with contextlib.suppress(Exception):  # The model may not take such inputs.
+            self._trials.append(self._trial("the negated example", negated, advice, advisory=True))
 
     def _try_each_alone(self, variables: list[Variable], example: Assignment) -> None:
         for variable in variables:
@@ -108,17 +118,15 @@ class Oracle:
 
     def _try_beyond_capture(self, variables: list[Variable], example: Assignment) -> None:
         """Where capture followed one side of a branch on a size, eager PyTorch takes the other."""
-        reported: set[str] = set()
-        for assignment, affordable in _border_cases(variables, example):
-            assumption = self._sizes.broken_assumption(assignment)
-            if assumption is None or assumption in reported:
-                continue
-            reported.add(assumption)
+        for assumption, assignment in self._sizes.assumptions().items():
             advice = (
                 f"Capture assumed {assumption}\nRemove that branch on a size, or state the sizes "
                 "that you need in dynamic_shapes: Dim('n', min=..., max=...), or 32 * Dim('n')."
             )
-            if affordable:
+            if all(
+                size <= max(64, _FURTHEST_LIMIT * example[name])
+                for name, size in assignment.items()
+            ):
                 self._try(assignment, advice)
             else:
                 self.warnings.append(f"the file holds only while {assumption}")
@@ -130,7 +138,7 @@ class Oracle:
         variables = self._sizes.variables.values()
         return self._sizes.broken_assumption(assignment) is None and all(
             assignment[v.name] == v.example
-            or _is_asked(v, assignment[v.name])
+            or v.is_asked(assignment[v.name])
             and assignment[v.name] >= 2
             for v in variables
         )
@@ -190,31 +198,11 @@ def _as_native(value: Any) -> _native.Tensor:
     return from_torch(value)
 
 
-def _is_asked(variable: Variable, size: int) -> bool:
-    return variable.asked_low <= size <= (variable.asked_high or size)
-
-
 def _moved(variable: Variable, step: int) -> int:
     """`step` away from the example; to the other side if the range ends there."""
     size = variable.example + step
-    fits = _is_asked(variable, size) and 2 <= size <= (variable.high or size)
+    fits = variable.is_asked(size) and 2 <= size <= (variable.high or size)
     return size if fits else variable.example - step
-
-
-def _border_cases(
-    variables: list[Variable], example: Assignment
-) -> Iterator[tuple[Assignment, bool]]:
-    """Sizes that the user asked for, at which an assumption may break; and if they are affordable."""
-    for variable in variables:
-        sizes = [variable.example + step for step in (1, 2, 3, -1)]
-        if variable.high is not None:
-            sizes.append(variable.high + 1)
-        if variable.low is not None:
-            sizes.append(variable.low - 1)
-        for size in sizes:
-            if size >= 2 and _is_asked(variable, size):
-                affordable = size <= max(64, _FURTHEST_LIMIT * variable.example)
-                yield {**example, variable.name: size}, affordable
 
 
 def _is_blank(leaf: Any) -> bool:

@@ -10,7 +10,6 @@ import sympy
 import torch
 from torch import SymInt, Tensor
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
 
 from .._errors import CaptureError
 from .axes import Axes, Axis
@@ -33,24 +32,47 @@ class Variable:
     """The range that the user asked for."""
     is_batch: bool = False
 
+    def is_asked(self, size: int) -> bool:
+        return self.asked_low <= size <= (self.asked_high or size)
+
 
 class Sizes:
-    def __init__(self, program: ExportedProgram, example: Example, axes: Axes) -> None:
-        """Raises if an axis that was asked to be dynamic is not."""
-        placeholders = program.graph.find_nodes(op="placeholder")
-        specs = program.graph_signature.input_specs
-        self.fakes = [
-            node.meta.get("val")
-            for node, spec in zip(placeholders, specs, strict=True)
-            if spec.kind == InputKind.USER_INPUT
-        ]
-        self.shapes = [_expressions(fake) for fake in self.fakes]
+    def __init__(
+        self, shapes: list[list[Any]], ranges: Mapping[Any, Any], environment: Any
+    ) -> None:
+        self.shapes = shapes
+        """For each input, its sizes or its value: each an int or a sympy expression."""
         self.variables: dict[str, Variable] = {}
         self._by_symbol: dict[sympy.Symbol, Variable] = {}
-        self._ranges = program.range_constraints
-        modes = (getattr(node.meta.get("val"), "fake_mode", None) for node in placeholders)
-        self._environment = next((mode.shape_env for mode in modes if mode is not None), None)
+        self._ranges, self._environment = ranges, environment
 
+    @staticmethod
+    def of_program(
+        program: ExportedProgram, fakes: list[Any], example: Example, axes: Axes
+    ) -> Sizes:
+        """Raises if an axis that was asked to be dynamic is not."""
+        modes = (getattr(fake, "fake_mode", None) for fake in fakes)
+        environment = next((mode.shape_env for mode in modes if mode is not None), None)
+        sizes = Sizes(list(map(_expressions, fakes)), program.range_constraints, environment)
+        sizes._find_variables(example, axes)
+        return sizes
+
+    @staticmethod
+    def as_asked(example: Example, axes: Axes) -> Sizes:
+        """For a trace, which knows nothing of sizes."""
+        shapes = list(map(_expressions, example.leaves or ()))
+        for (position, index), axis in axes.of_inputs.items():
+            if not shapes[position]:
+                raise CaptureError(f"tracing cannot keep {example.names[position]!r} dynamic")
+            root = getattr(axis.dim, "root", None)
+            name = root.__name__ if root else axis.name or f"{example.names[position]}_dim{index}"
+            symbol = sympy.Symbol("s" + name.encode().hex())
+            shapes[position][index] = axis.dim.fn(symbol) if root else symbol
+        sizes = Sizes(shapes, {}, None)
+        sizes._find_variables(example, axes)
+        return sizes
+
+    def _find_variables(self, example: Example, axes: Axes) -> None:
         for (position, index), axis in axes.of_inputs.items():
             size = self.shapes[position][index] if index < len(self.shapes[position]) else None
             if axis.required and not isinstance(size, sympy.Expr):
@@ -66,7 +88,7 @@ class Sizes:
                 for symbol in sorted(getattr(size, "free_symbols", ()), key=str):
                     dim = axes.of_inputs.get((position, index), Axis()).dim
                     self._declare(symbol, f"{example.names[position]}_dim{index}", dim)
-                    self._read_example(symbol, self.fakes[position], index, example, position)
+                    self._read_example(symbol, example, position, index)
 
     def _declare(self, symbol: sympy.Symbol, name: str, dim: Any) -> None:
         if symbol in self._by_symbol:
@@ -83,15 +105,16 @@ class Sizes:
             variable.example = int(self._environment.backed_var_to_val.get(symbol, 2))
 
     def _read_example(
-        self, symbol: sympy.Symbol, fake: Any, index: int, example: Example, position: int
+        self, symbol: sympy.Symbol, example: Example, position: int, index: int
     ) -> None:
-        if self.shapes[position][index] != symbol:
-            return
-        variable = self._by_symbol[symbol]
-        variable.is_batch |= index == 0 and isinstance(fake, Tensor) and fake.ndim > 1
-        if example.leaves is not None:
+        variable, shape = self._by_symbol[symbol], self.shapes[position]
+        variable.is_batch |= index == 0 and len(shape) > 1 and shape[0] == symbol
+        if example.leaves is not None and shape[index].free_symbols == {symbol}:
             leaf = example.leaves[position]
-            variable.example = leaf.shape[index] if isinstance(leaf, Tensor) else leaf
+            size = leaf.shape[index] if isinstance(leaf, Tensor) else leaf
+            # An input's size is at most a multiple of a symbol, plus an offset.
+            offset = shape[index].xreplace({symbol: 0})
+            variable.example = int((size - offset) // (shape[index].xreplace({symbol: 1}) - offset))
 
     def shapes_at(self, assignment: Assignment) -> list[list[int]]:
         values = self._values(assignment)
@@ -99,6 +122,24 @@ class Sizes:
             [size if isinstance(size, int) else int(size.xreplace(values)) for size in shape]
             for shape in self.shapes
         ]
+
+    def assumptions(self) -> dict[str, Assignment]:
+        """What capture assumed that the user did not state, with sizes that break it."""
+        example = {variable.name: variable.example for variable in self.variables.values()}
+        found: dict[str, Assignment] = {}
+        for variable in self.variables.values():
+            sizes = [variable.example + step for step in (1, 2, 3, -1)]
+            sizes += [] if variable.high is None else [variable.high + 1]
+            sizes += [] if variable.low is None else [variable.low - 1]
+            for size in sizes:
+                assignment = {**example, variable.name: size}
+                if (
+                    size >= 2
+                    and variable.is_asked(size)
+                    and (text := self.broken_assumption(assignment))
+                ):
+                    found.setdefault(text, assignment)
+        return found
 
     def broken_assumption(self, assignment: Assignment) -> str | None:
         """What capture assumed that does not hold at these sizes, and where."""

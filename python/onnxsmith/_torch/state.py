@@ -12,18 +12,18 @@ from torch import Tensor, nn
 
 
 @contextlib.contextmanager
-def eval_mode(model: nn.Module | None) -> Iterator[None]:
+def in_mode(model: nn.Module | None, training: bool | None) -> Iterator[None]:
+    """Afterwards, each module has its own mode back."""
     modes = [(module, module.training) for module in model.modules()] if model is not None else []
     try:
-        if model is not None and any(training for _, training in modes):
-            try:
-                model.eval()
-            except NotImplementedError:  # The module of an ExportedProgram has no modes.
-                modes = []
+        if model is not None and training is not None and any(m != training for _, m in modes):
+            # The module of an ExportedProgram has no modes.
+            with contextlib.suppress(NotImplementedError):
+                model.train(training)
         yield
     finally:
-        for module, training in modes:
-            module.training = training
+        for module, mode in modes:
+            module.training = mode
 
 
 @contextlib.contextmanager
@@ -41,7 +41,10 @@ def scratch_state(model: nn.Module, written: Collection[str] = ()) -> Iterator[N
             return clones[id(value)]
         return copy.copy(value) if type(value) in (list, dict, set) else value
 
-    saved = [(module, dict(vars(module))) for module in model.modules()]
+    modules = (
+        module for module in model.modules() if not isinstance(module, torch.jit.ScriptModule)
+    )
+    saved = [(module, dict(vars(module))) for module in modules]
     try:
         for module, attributes in saved:
             vars(module).update({name: scratch(value) for name, value in attributes.items()})

@@ -1,0 +1,270 @@
+"""Restates a TorchScript graph without control flow as an FX graph, like those of torch.export.
+
+The tracer carries sizes as tensors of rank 0. Here they become Python integers again, so that the
+native side knows them exactly.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.fx import Graph, Node
+
+from .. import _native
+from .._errors import UnsupportedError
+from .captured import Captured, Weight
+
+aten = torch.ops.aten
+
+# TorchScript spells these types as integers.
+_DTYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
+_FORMATS = "contiguous_format preserve_format channels_last channels_last_3d"
+_ENUMERATIONS = {
+    "ScalarType": {i: getattr(torch, name) for i, name in enumerate(_DTYPES.split())}
+    | {15: torch.bfloat16},
+    "MemoryFormat": {i: getattr(torch, name) for i, name in enumerate(_FORMATS.split())},
+    "Layout": {0: torch.strided},
+}
+_ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "rsub": lambda a, b: b - a,
+    "mul": operator.mul,
+    "floor_divide": operator.floordiv,
+    "floordiv": operator.floordiv,
+    "remainder": operator.mod,
+    "neg": operator.neg,
+}
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    **_ON_INTEGERS,
+    **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "pow")},
+    **{name: getattr(math, name) for name in ("sqrt", "floor", "ceil")},
+    "div": operator.truediv,
+    "Int": math.trunc,
+    "Float": torch.sym_float,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
+_TO_NUMBER = {"Int", "IntImplicit", "Float", "FloatImplicit", "Bool", "ScalarImplicit"}
+_FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    name: str
+    is_keyword: bool
+    takes_tensors: bool
+    enumeration: dict[int, Any] | None
+
+
+class Translator:
+    def __init__(self) -> None:
+        self._graph = Graph()
+        self._weights: list[Weight | None] = []
+        self._values: dict[int, Any] = {}
+        self._integers: set[Node] = set()
+        self._last_placeholder: Node | None = None
+        self._meta: dict[str, Any] = {}
+
+    def add_input(self, value: torch.Value | None, example: Any) -> None:
+        node = self._placeholder(None)
+        node.meta["val"] = example
+        if value is not None:
+            self._values[value.unique()] = node
+
+    def add_weight(self, value: torch.Value, weight: Weight) -> None:
+        if value.uses():
+            self._values[value.unique()] = self._placeholder(weight)
+
+    def translate(self, graph: torch.Graph) -> Captured:
+        for node in graph.nodes():
+            self._translate(node)
+        results = self._flatten([self._values[value.unique()] for value in graph.outputs()])
+        results = [self._as_tensor(result) for result in results]
+        self._graph.output(tuple(results))
+        return Captured(self._graph, nn.Module(), self._weights, [None] * len(results))
+
+    def _translate(self, node: torch.Node) -> None:
+        kind = node.kind()
+        if kind == "prim::Constant":
+            self._values[node.output().unique()] = self._constant(node.output().toIValue())
+            return
+        inputs = [self._values[value.unique()] for value in node.inputs()]
+        outputs = list(node.outputs())
+        if kind in ("prim::ListConstruct", "prim::TupleConstruct"):
+            result: Any = inputs
+        elif kind == "prim::NumToTensor" and self._is_integer(inputs[0]):
+            result = inputs[0]
+        elif kind in ("prim::ListUnpack", "prim::TupleUnpack"):
+            result = inputs[0] if len(outputs) != 1 else self._item(inputs[0], 0)
+        elif not outputs and _only_checks(node):
+            return
+        else:
+            self._meta = _origin(node)
+            result = self._call(node, inputs)
+        for index, output in enumerate(outputs):
+            if len(outputs) == 1 or output.uses():
+                item = result if len(outputs) == 1 else self._item(result, index)
+                self._values[output.unique()] = item
+                if isinstance(item, Node) and output.type().kind() == "IntType":
+                    self._integers.add(item)
+
+    def _call(self, node: torch.Node, inputs: list[Any]) -> Any:
+        namespace, _, name = node.kind().partition("::")
+        if name in _TO_NUMBER and node.inputsAt(0).type().kind() == "TensorType":
+            return (
+                inputs[0] if self._is_integer(inputs[0]) else self._emit(aten.item.default, inputs)
+            )
+        if name in ("__getitem__", "TupleIndex"):
+            return self._item(*inputs)
+        if name == "size" and len(inputs) == 2:
+            return self._emit(aten.sym_size.int, inputs)
+        if name == "NumToTensor":
+            return self._emit(aten.scalar_tensor.default, inputs, {"dtype": torch.float64})
+        if name == "detach" and self._is_integer(inputs[0]):
+            return inputs[0]
+        if (result := self._integer_arithmetic(name.removesuffix("_"), inputs)) is not None:
+            return result
+        kinds = {value.type().kind() for value in node.inputs()}
+        if name in _ON_NUMBERS and kinds <= {"IntType", "FloatType", "NumberType"}:
+            return self._emit(_ON_NUMBERS[name], inputs)
+        if namespace == "prim" or node.schema() == "(no schema)":
+            raise _refusal(node, self._meta)
+
+        target, parameters = _resolve(node.schema())
+        args, kwargs = [], {}
+        for parameter, value in zip(parameters, inputs, strict=True):
+            if parameter.enumeration is not None and isinstance(value, int):
+                value = parameter.enumeration[value]
+            elif parameter.takes_tensors:
+                value = self._as_tensor(value, keep_numbers=parameter.name == "other")
+            if parameter.is_keyword:
+                kwargs[parameter.name] = value
+            else:
+                args.append(value)
+        return self._emit(target, args, kwargs)
+
+    def _integer_arithmetic(self, name: str, inputs: list[Any]) -> Any:
+        if name == "div" and inputs[2:] == ["floor"]:
+            name, inputs = "floor_divide", inputs[:2]
+        if name in ("add", "sub", "rsub") and inputs[2:] == [1]:
+            inputs = inputs[:2]
+        if name not in _ON_INTEGERS or len(inputs) > 2 or not all(map(self._is_integer, inputs)):
+            return None
+        if not any(isinstance(value, Node) for value in inputs):
+            return _ON_INTEGERS[name](*inputs)
+        if name == "rsub":
+            name, inputs = "sub", inputs[::-1]
+        result = self._emit(_ON_INTEGERS[name], inputs)
+        self._integers.add(result)
+        return result
+
+    def _is_integer(self, value: Any) -> bool:
+        return type(value) is int or (isinstance(value, Node) and value in self._integers)
+
+    def _as_tensor(self, value: Any, keep_numbers: bool = False) -> Any:
+        if isinstance(value, list):
+            return [self._as_tensor(item) for item in value]
+        if keep_numbers:
+            return value
+        if self._is_integer(value):
+            return self._emit(aten.scalar_tensor.default, [value], {"dtype": torch.int64})
+        if isinstance(value, float | bool):
+            dtype = torch.bool if isinstance(value, bool) else torch.float64
+            return self._emit(aten.scalar_tensor.default, [value], {"dtype": dtype})
+        return value
+
+    def _constant(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._constant(item) for item in value]
+        if not isinstance(value, Tensor):
+            return value
+        node = self._placeholder(Weight("constant", f"constant_{len(self._weights)}", value))
+        # The code made it anew in each run, so a write to it must not count as the model's state.
+        return self._emit(aten.lift_fresh_copy.default, [node])
+
+    def _item(self, items: Any, index: Any) -> Any:
+        if isinstance(items, list) and isinstance(index, int):
+            return items[index]
+        return self._emit(operator.getitem, [items, index])
+
+    def _flatten(self, value: Any) -> list[Any]:
+        if not isinstance(value, list):
+            return [] if value is None else [value]
+        return [leaf for item in value for leaf in self._flatten(item)]
+
+    def _placeholder(self, weight: Weight | None) -> Node:
+        last = self._last_placeholder
+        with self._graph.inserting_after(last) if last else self._graph.inserting_before():
+            self._last_placeholder = self._graph.placeholder(f"input_{len(self._weights)}")
+        self._weights.append(weight)
+        return self._last_placeholder
+
+    def _emit(self, target: Any, args: list[Any], kwargs: dict[str, Any] | None = None) -> Node:
+        node = self._graph.call_function(target, tuple(args), kwargs)
+        node.meta.update(self._meta)
+        return node
+
+
+@functools.cache
+def _resolve(schema: str) -> tuple[Any, list[_Parameter]]:
+    parsed = torch._C.parse_schema(schema)
+    namespace, _, name = parsed.name.partition("::")
+    target = getattr(
+        getattr(getattr(torch.ops, namespace), name), parsed.overload_name or "default"
+    )
+    parameters = []
+    for argument in target._schema.arguments:
+        spelled = str(argument.real_type)
+        enumeration = next((table for key, table in _ENUMERATIONS.items() if key in spelled), None)
+        parameters.append(
+            _Parameter(argument.name, argument.kwarg_only, "Tensor" in spelled, enumeration)
+        )
+    return target, parameters
+
+
+def _origin(node: torch.Node) -> dict[str, Any]:
+    """As torch.export notes it."""
+    paths = filter(None, node.scopeName().split("/"))
+    return {
+        "nn_module_stack": {path: (path, "") for path in paths},
+        "stack_trace": _traceback(node.sourceRange()),
+    }
+
+
+@functools.lru_cache(maxsize=4096)
+def _traceback(source_range: str) -> str:
+    """The tracer lists frames as "file(line): function", innermost first."""
+    frames = reversed(_FRAME.findall(source_range))
+    return "".join(f'File "{path}", line {line}, in ?\n' for path, line in frames) or source_range
+
+
+def _only_checks(node: torch.Node) -> bool:
+    """Whether all that it can do is to raise or to warn."""
+    if node.kind() != "prim::If":
+        return node.kind() in ("prim::RaiseException", "aten::warn", "prim::Print")
+    inner = (child for block in node.blocks() for child in block.nodes())
+    return all(
+        _only_checks(child) or not ("!" in child.schema() or list(child.blocks()))
+        for child in inner
+    )
+
+
+def _refusal(node: torch.Node, meta: dict[str, Any]) -> UnsupportedError:
+    what = "control flow" if list(node.blocks()) else node.kind()
+    if node.kind() == "prim::PythonOp":
+        what = f"the autograd function {node.pyname()}"
+    source = _native.user_source_line(meta["stack_trace"])
+    return UnsupportedError(
+        f"the TorchScript graph has {what}, which cannot be exported from it"
+        + (f"\n  at {source}" if source else "")
+        + "\nExport the original module with dynamo=True."
+    )
