@@ -22,7 +22,7 @@ constexpr uint32_t kShorts = bit(DType::Int16) | bit(DType::UInt16);
 constexpr uint32_t kWideUnsigned = kUInt32 | kUInt64;
 constexpr uint32_t kWideIntegers = kInt32 | kInt64 | kWideUnsigned;
 constexpr uint32_t kIntegers = kBytes | kShorts | kWideIntegers;
-constexpr uint32_t kAll = kBool | kIntegers | bit(DType::Float32) | kDouble;
+constexpr uint32_t kAll = ~uint32_t{0};
 
 /// The types that the CPU provider of ONNX Runtime 1.32 lacks, up to opset 28. A type that the
 /// schema rules out may be listed too.

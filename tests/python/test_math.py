@@ -96,7 +96,7 @@ SIZES = {
         torch.einsum("ii->i", x @ x.T),
         torch.einsum("...j,...j", x, x[:1]),
     ),
-    "products": lambda x: (torch.kron(x, x), x[0].outer(x[1])),
+    "products": lambda x: (x[0].outer(x[1]), x[0] @ x.T),
     "addmm": lambda x: (torch.addmm(x[:, 0], x, x.T, beta=2), (x[0] / 0).addmm(x.T, x, beta=0)),
 }
 HALF = {

@@ -106,7 +106,8 @@ TEST_CASE("ONNX Runtime has every kernel that the table does not list as missing
 }
 
 TEST_CASE("half precision is left to the runtime") {
-  CHECK_FALSE(emit::lacks_kernel(Op::RoiAlign, 22, DType::Float16));
+  CHECK_FALSE(emit::lacks_kernel(Op::RoiAlign, 16, DType::Float16));
+  CHECK(emit::lacks_kernel(Op::RoiAlign, 22, DType::Float16));
   CHECK_FALSE(emit::lacks_kernel(Op::Add, 18, DType::BFloat16));
 }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "aten/lowerings/math/common.h"
+#include "aten/lowerings/numbers.h"
 #include "emit/arithmetic.h"
 #include "emit/layout.h"
 #include "emit/pointwise.h"
@@ -38,6 +39,9 @@ Datum arange(Builder& b, const Call& call) {
 
   const auto whole = [&](const Datum& bound) -> std::optional<Expr> {
     if (const auto* integer = bound.get<Expr>()) return *integer;
+    if (Value* tensor = bound.tensor(); tensor != nullptr && is_integer(tensor->dtype())) {
+      return element_of(b, tensor);
+    }
     const auto number = bound.number();
     if (!number || !(std::abs(*number) < 0x1p63)) return std::nullopt;
     if (*number != std::trunc(*number)) return std::nullopt;
