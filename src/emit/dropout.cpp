@@ -10,7 +10,8 @@ Dropped training_dropout(Builder& b, Value* x, double ratio) {
   if (b.opset() >= 12) {
     const Values inputs = {x, b.scalar(ratio, DType::Float32), b.scalar(1, DType::Bool)};
     const Values outputs = b.op(Op::Dropout, inputs, {}, 2);
-    return {outputs[0], outputs[1]};
+    // ONNX Runtime removes a Dropout whose mask has no reader, even in training mode.
+    return {where(b, outputs[1], outputs[0], b.scalar_like(x, 0)), outputs[1]};
   }
   // The older Dropout has no way to ask for training.
   Value* draws = b.op(Op::RandomUniformLike, {x}, {{"dtype", code(DType::Float32)}});

@@ -160,11 +160,14 @@ Value* step_of(Builder& b, const Axis& axis, const Resampling& how, DType real) 
   return where(b, same, b.scalar(1, real), step);
 }
 
-Value* gather_nearest(Builder& b, Value* x, const Axis& axis, const Resampling& how) {
-  const DType real = DType::Float32;
+Value* gather_nearest(Builder& b, Value* x, const Axis& axis, const Resampling& how,
+                      std::span<const Expr> result) {
+  // PyTorch has the step in float64 only for such an input, and not in its kernel for small images.
+  const bool wide = x->dtype() == DType::Float64 && !has_small_image_kernel(result);
+  const DType real = wide ? DType::Float64 : DType::Float32;
   Value* centres = shifted(b, cast(b, iota(b, axis.out), real), how.mode == "nearest" ? 0 : 0.5);
-  Value* positions = mul(b, centres, step_of(b, axis, how, real));
-  positions = minimum(b, positions, b.integer(axis.in - 1, real));
+  Value* positions = cast(b, mul(b, centres, step_of(b, axis, how, real)), DType::Float32);
+  positions = minimum(b, positions, b.integer(axis.in - 1, DType::Float32));
   return gather(b, x, axis.index, cast(b, positions, DType::Int64));
 }
 
@@ -249,10 +252,17 @@ Value* expand_resize(Builder& b, const ir::Node& node) {
   // The last axis is the slowest to gather from, so it goes first, while an enlarged image is
   // small.
   if (!is_nearest(how)) x = to_working_type(b, x);
+  const auto result = std::span(node.output()->shape()).subspan(2);
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    x = is_nearest(how) ? gather_nearest(b, x, *axis, how) : gather_and_blend(b, x, *axis, how);
+    x = is_nearest(how) ? gather_nearest(b, x, *axis, how, result)
+                        : gather_and_blend(b, x, *axis, how);
   }
   return cast(b, x, node.input(0)->dtype());
+}
+
+bool has_small_image_kernel(std::span<const Expr> sizes) {
+  constexpr int64_t kLargestSum = 128;
+  return sizes.size() == 2 && sym::known_at_most(sizes[0] + sizes[1], kLargestSum);
 }
 
 std::optional<Expr> scaled_size(const Expr& size, double scale) {

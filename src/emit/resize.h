@@ -20,6 +20,8 @@ struct Resampling {
 Value* resize(Builder& b, Value* x, const Shape& sizes, const Resampling& how);
 Value* expand_resize(Builder& b, const ir::Node& node);
 
+/// Whether PyTorch is known to use its second kernel, which rounds otherwise, for these new sizes.
+bool has_small_image_kernel(std::span<const Expr> sizes);
 /// floor(size * scale), if floating point gives the same at every size.
 std::optional<Expr> scaled_size(const Expr& size, double scale);
 

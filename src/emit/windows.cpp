@@ -163,8 +163,16 @@ Value* conv_transpose(Builder& b, Value* x, Value* weight, Value* bias, Window w
                       const Ints& output_padding, int64_t groups) {
   window.kernel = kernel_of(weight);
   if (has_kernel(b, Op::ConvTranspose, x)) {
+    // ONNX Runtime wants less output padding than the stride. Zeros after the input give the rest.
+    Shape zeros(x->rank(), 0);
+    Ints rest = output_padding;
+    for (size_t axis = 0; axis < window.rank(); ++axis) {
+      zeros[2 + axis] = rest[axis] / window.strides[axis];
+      rest[axis] %= window.strides[axis];
+    }
+    x = pad(b, x, Shape(zeros.size(), 0), zeros);
     Attributes attributes = window_attributes(window, true);
-    if (!all_equal(output_padding, 0)) attributes.set("output_padding", output_padding);
+    if (!all_equal(rest, 0)) attributes.set("output_padding", rest);
     return native_conv(b, Op::ConvTranspose, {x, weight, bias}, std::move(attributes), groups);
   }
 

@@ -53,7 +53,7 @@ Datum lower_nll_loss(Builder& b, const Call& call) {
   const auto [losses, total] = negative_log_likelihood(loss, call, scores);
   const Array result = loss.reduced(losses, total);
   if (!is_named(call, "forward")) return result;
-  const bool has_total = call.integer("reduction") != 0 || scores.rank() == 1;
+  const bool has_total = call.integer("reduction") != Loss::kNone || scores.rank() == 1;
   return Values{result.value(), (has_total ? total : total.like(0)).to(loss.dtype()).value()};
 }
 
@@ -73,6 +73,23 @@ Datum lower_cross_entropy(Builder& b, const Call& call) {
     target = target * (1 - smoothing) + floor;
   }
   return loss.reduced(-weighted_by_class(loss, call, scores * target).sum({axis}));
+}
+
+// The chunks only bound the memory, and the other results are gradients.
+Datum lower_linear_cross_entropy(Builder& b, const Call& call) {
+  const std::string reduction = call.text("reduction", "none");
+  std::vector<NamedDatum> arguments = {
+      {"self", linear(b, call.tensor("input"), call.tensor("linear_weight"),
+                      call.optional_tensor("linear_bias"))},
+      {"reduction", Expr(reduction == "none"   ? Loss::kNone
+                         : reduction == "mean" ? Loss::kMean
+                                               : Loss::kSum)}};
+  for (const std::string_view name : {"target", "weight", "ignore_index", "label_smoothing"}) {
+    arguments.push_back({name, call[name]});
+  }
+  Datum loss = lower_cross_entropy(b, Call(call.target(), std::move(arguments)));
+  if (is_named(call, "no_reduction")) return loss;
+  return Values{loss.tensor(), nullptr, nullptr, nullptr};
 }
 
 Array as_rows(const Array& x) {
@@ -168,7 +185,8 @@ Datum lower_ctc_loss(Builder& b, const Call& call) {
   const Array ending = math::log_add_exp(paths, moved_right(paths, 1, -kInfinite));
   Array losses = -take_one(ending, 1, lengths * 2);
   if (call.flag("zero_infinity", false)) losses = where(losses.equals(kInfinite), 0, losses);
-  if (call.integer("reduction", 1) == 1) losses = losses / maximum(lengths.to(losses.dtype()), 1);
+  if (call.integer("reduction", Loss::kMean) == Loss::kMean)
+    losses = losses / maximum(lengths.to(losses.dtype()), 1);
   return loss.reduced(given.rank() == 2 ? losses.squeeze({0}) : losses);
 }
 
@@ -179,6 +197,9 @@ void register_class_losses(Registry& registry) {
                 "aten.nll_loss2d_forward"},
                lower_nll_loss);
   registry.add("aten.cross_entropy_loss", lower_cross_entropy);
+  registry.add({"torch_nn._linear_cross_entropy_batch_chunked",
+                "torch_nn._linear_cross_entropy_batch_chunked_no_reduction"},
+               lower_linear_cross_entropy);
   registry.add("aten.multi_margin_loss", lower_multi_margin_loss);
   registry.add({"aten.multilabel_margin_loss", "aten.multilabel_margin_loss_forward"},
                lower_multilabel_margin_loss);

@@ -1,6 +1,7 @@
 // Losses of single elements, and of distances.
 #include "aten/lowerings/nn/losses.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "aten/lowerings/nn/common.h"
@@ -33,8 +34,6 @@ Array Loss::reduced(const Array& losses) const {
 }
 
 Array Loss::reduced(const Array& losses, const emit::Operand& total) const {
-  constexpr int64_t kNone = 0;
-  constexpr int64_t kMean = 1;
   const int64_t reduction = call_.integer("reduction", kMean);
   if (reduction == kNone) return losses.to(dtype_);
   const Array sum = losses.sum(math::all_axes(losses));
@@ -114,7 +113,10 @@ Datum lower_poisson_nll_loss(Builder& b, const Call& call) {
 Datum lower_soft_margin_loss(Builder& b, const Call& call) {
   const Loss loss(b, call, {"self"});
   const Array x = -loss["self"];
-  return loss.reduced(softplus(x * loss["target"]));
+  const Array exponent = x * loss["target"];
+  // PyTorch takes the exponential as it is, and overflows with it.
+  const Array overflows = exponent > std::log(highest(loss.dtype()));
+  return loss.reduced(where(overflows, emit::kInfinite, softplus(exponent)));
 }
 
 Datum lower_hinge_embedding_loss(Builder& b, const Call& call) {

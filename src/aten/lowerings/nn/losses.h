@@ -12,6 +12,9 @@ using emit::Array;
 /// The tensor arguments of a loss, in the type in which it is computed.
 class Loss {
  public:
+  /// The values of the argument "reduction".
+  static constexpr int64_t kNone = 0, kMean = 1, kSum = 2;
+
   /// The result has the type to which `promoting` promote.
   Loss(Builder& b, const Call& call, math::Names promoting);
   /// The same, but float32 in the place of an integer type.

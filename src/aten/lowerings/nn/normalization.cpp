@@ -4,12 +4,14 @@
 #include "aten/lowerings/nn/families.h"
 #include "aten/promotion.h"
 #include "base/error.h"
+#include "emit/array.h"
 #include "emit/floats.h"
 #include "emit/layout.h"
 
 namespace onnxsmith::aten {
 namespace {
 
+using emit::Array;
 using emit::axes_from;
 using emit::Standardized;
 
@@ -100,11 +102,23 @@ Value* with_affine(Builder& b, const Standardized& standard, const Operands& in)
   return cast(b, result, in.result);
 }
 
-// A running statistic after this batch.
-Value* moved_toward(Builder& b, Value* running, Value* observed, double momentum) {
-  Value* kept = scaled(b, cast(b, running, observed->dtype()), 1 - momentum);
-  return cast(b, add(b, kept, scaled(b, observed, momentum)), running->dtype());
+// Appends the running statistics after this batch. Each instance counts alike, if they are apart.
+void append_running_statistics(Builder& b, const Call& call, const Standardized& standard,
+                               const Expr& count, Values& results) {
+  const double momentum = call.real("momentum", 0.1);
+  const auto append = [&](std::string_view name, const Array& observed) {
+    Ints others = axes_from(0, observed.rank());
+    std::erase(others, 1);
+    const Array running(b, call.tensor(name));
+    const Array kept = running.to(observed.dtype()) * (1 - momentum);
+    const Array moved = kept + observed.reduce(Op::ReduceMean, others) * momentum;
+    results.push_back(moved.to(running.dtype()).value());
+  };
+  append("running_mean", Array(b, standard.mean));
+  append("running_var", Array(b, standard.variance) * count / (count - 1));
 }
+
+Expr plane_size(const Value* x) { return sym::product(std::span(x->shape()).subspan(2)); }
 
 // The result, the batch's mean and reciprocal deviation, and, if there are running statistics,
 // their new values. ONNX's own training mode would store the biased variance.
@@ -114,21 +128,21 @@ Values by_batch_statistics(Builder& b, const Call& call, const Operands& in) {
   const Standardized standard = standardize(b, in.x, axes, in.epsilon);
   Values results = with_statistics(b, with_affine(b, standard, in), standard, in.dtype);
   for (const size_t index : {1, 2}) results[index] = squeeze(b, results[index], axes);
-  if (!call.has("running_mean")) return results;
-
-  const Expr count = in.x->dim(0) * sym::product(std::span(in.x->shape()).subspan(2));
-  const DType real = standard.variance->dtype();
-  Value* correction = div(b, b.integer(count, real), b.integer(count - 1, real));
-  Value* variance = mul(b, squeeze(b, standard.variance, axes), correction);
-  Value* mean = squeeze(b, standard.mean, axes);
-  const double momentum = call.real("momentum", 0.1);
-  results.push_back(moved_toward(b, call.tensor("running_mean"), mean, momentum));
-  results.push_back(moved_toward(b, call.tensor("running_var"), variance, momentum));
+  if (call.has("running_mean")) {
+    append_running_statistics(b, call, standard, in.x->dim(0) * plane_size(in.x), results);
+  }
   return results;
 }
 
 Datum lower_batch_norm(Builder& b, const Call& call) {
   const Operands in(b, call);
+  // PyTorch lets an empty tensor through, even one without channels.
+  const bool empty = sym::product(in.x->shape()) == 0;
+  if (empty && call.target().starts_with("aten.batch_norm")) return input_of(call);
+  if (empty && is_named(call, "legit_functional")) {
+    return Values{input_of(call), nullptr, nullptr, call.tensor("running_mean"),
+                  call.tensor("running_var")};
+  }
   require_rank(in.x, 2, INT64_MAX);
   const bool training = call.flag("training", is_named(call, "with_update"));
   const bool functional = is_named(call, "functional");
@@ -154,13 +168,18 @@ Datum lower_instance_norm(Builder& b, const Call& call) {
   const Operands in(b, call);
   require_rank(in.x, 2, INT64_MAX);
   if (!call.flag("use_input_stats", true)) return by_running_statistics(b, call, in);
-  if (call.has("running_mean")) {
+  const bool updates = call.has("running_mean");
+  if (updates && !call.target().ends_with(".functional")) {
     unsupported("it updates the running statistics in place. Export the model in eval mode");
   }
-  if (const auto channels = in.x->dim(1).constant(); channels > 0) {
+  if (const auto channels = in.x->dim(1).constant(); channels > 0 && !updates) {
     return cast(b, group_norm(b, in.x, *channels, in.weight, in.bias, in.epsilon), in.result);
   }
-  return with_affine(b, standardize(b, in.x, axes_from(2, in.x->rank()), in.epsilon), in);
+  const Standardized standard = standardize(b, in.x, axes_from(2, in.x->rank()), in.epsilon);
+  Values results = {with_affine(b, standard, in)};
+  if (!updates) return results[0];
+  append_running_statistics(b, call, standard, plane_size(in.x), results);
+  return results;
 }
 
 }  // namespace

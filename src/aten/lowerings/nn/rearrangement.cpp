@@ -66,19 +66,31 @@ Datum lower_col2im(Builder& b, const Call& call) {
   return batch.restore(fold(b, batch.input(), sizes, window_of(call)));
 }
 
-// ONNX's MaxUnpool counts its indices through batch and channels, in a shape of its own.
-Datum lower_max_unpool(Builder& b, const Call& call) {
-  const Array x(b, call.tensor("self"));
-  const int64_t spatial = spatial_rank(call);
+// Writes `x` at the call's indices into planes of `sizes` that are otherwise zero. ONNX's MaxUnpool
+// counts its indices through batch and channels, in a shape of its own.
+Array unpool(const Call& call, const Array& x, const Shape& sizes, emit::Combine combine) {
+  const int64_t spatial = std::ssize(sizes);
   require_rank(x.value(), spatial + 1, spatial + 2);
-  const Shape sizes = sizes_per_axis(call, "output_size", spatial);
   Shape result(x.shape().begin(), x.shape().end() - spatial);
   const Expr planes = sym::product(result);
   result.insert(result.end(), sizes.begin(), sizes.end());
   const Shape flat = {planes, sym::product(std::span(x.shape()).last(spatial))};
-  const Array zeros = full(b, {planes, sym::product(sizes)}, 0, x.dtype());
+  const Array zeros = full(x.builder(), {planes, sym::product(sizes)}, 0, x.dtype());
   const Array indices = x.with(call.tensor("indices")).reshape(flat);
-  return scatter_elements(zeros, 1, indices, x.reshape(flat)).reshape(result);
+  return scatter_elements(zeros, 1, indices, x.reshape(flat), combine).reshape(result);
+}
+
+Datum lower_max_unpool(Builder& b, const Call& call) {
+  const Shape sizes = sizes_per_axis(call, "output_size", spatial_rank(call));
+  return unpool(call, {b, call.tensor("self")}, sizes, emit::Combine::Replace);
+}
+
+Datum lower_max_pool_backward(Builder& b, const Call& call) {
+  const Value* x = call.tensor("self");
+  const int64_t spatial = spatial_rank(call);
+  require_rank(x, spatial + 1, spatial + 2);
+  const Shape sizes(x->shape().end() - spatial, x->shape().end());
+  return unpool(call, {b, call.tensor("grad_output")}, sizes, emit::Combine::Add);
 }
 
 }  // namespace
@@ -90,6 +102,8 @@ void register_rearrangements(Registry& registry) {
   registry.add("aten.im2col", lower_im2col);
   registry.add("aten.col2im", lower_col2im);
   registry.add({"aten.max_unpool2d", "aten.max_unpool3d"}, lower_max_unpool);
+  registry.add({"aten.max_pool2d_with_indices_backward", "aten.max_pool3d_with_indices_backward"},
+               lower_max_pool_backward);
 }
 
 }  // namespace onnxsmith::aten

@@ -32,8 +32,7 @@ Expr size_after(Builder& b, const Expr& size, double scale) {
 
 // For small images, PyTorch's kernel ignores the scale of an axis that stays or doubles.
 void drop_ignored_scales(const Value* x, const Shape& sizes, std::vector<double>& scales) {
-  constexpr int64_t kLargestPerimeter = 128;
-  if (!sym::known_at_most(sizes[0] + sizes[1], kLargestPerimeter)) return;
+  if (!emit::has_small_image_kernel(sizes)) return;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     const Expr& size = x->shape()[2 + axis];
     if (sizes[axis] == size || sizes[axis] == 2 * size) scales[axis] = 0;
@@ -58,7 +57,7 @@ Datum lower_upsample(Builder& b, const Call& call) {
   for (int64_t axis = std::ssize(sizes); axis < spatial; ++axis) {
     sizes.push_back(size_after(b, x->dim(2 + axis), how.scales[axis]));
   }
-  if (how.mode == "nearest" && spatial == 2) drop_ignored_scales(x, sizes, how.scales);
+  if (how.mode == "nearest") drop_ignored_scales(x, sizes, how.scales);
   if (how.align_corners || how.scales == std::vector<double>(spatial, 0)) how.scales.clear();
   return resize(b, x, sizes, how);
 }
