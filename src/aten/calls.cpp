@@ -29,6 +29,13 @@ Datum converted(Builder& b, const Datum& result, const Datum& target) {
   return Complex{emit::cast(b, complex->real, dtype), emit::cast(b, complex->imag, dtype)};
 }
 
+Datum lower_call(Builder& b, const Step& step, const Call& call) {
+  const Lowering lowering = step.op.lowering;
+  if (lowering == nullptr) return apply_form(b, *step.form, call, step.instruction->captured);
+  const Datum own = call.is_complex() ? lower_complex(b, call, lowering) : lowering(b, call);
+  return step.form != nullptr ? apply_form(b, *step.form, call, types_of(own)) : own;
+}
+
 /// Whether an `out` argument must be resized, which gives it new memory.
 bool has_other_shape(const Value* out, const Value* result) {
   return out->rank() != result->rank() ||
@@ -101,8 +108,7 @@ Variable Interpreter::call_operator(const Step& step) {
 
   if (autocast_ && !writes) apply_autocast(b_, name, *autocast_, operands.arguments);
   const Call call(op.target, std::move(operands.arguments));
-  Variable result = {call.is_complex() ? lower_complex(b_, call, op.lowering)
-                                       : op.lowering(b_, call)};
+  Variable result = {lower_call(b_, step, call)};
   if (writes) return write_results(step, result.datum);
   if (report_ != nullptr && name == "squeeze" && keeps_possible_one(call)) {
     report_->warnings.push_back(formatted(

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/text.h"
+#include "base/error.h"
 
 namespace onnxsmith::aten {
 namespace {
@@ -44,6 +44,16 @@ std::string user_source_line(std::string_view traceback) {
 
 sym::Range size_range(sym::Range captured) {
   return {.min = captured.min <= 2 ? 0 : captured.min, .max = captured.max};
+}
+
+sym::Expr captured_size(std::string_view formula, const SymbolTable& symbols) {
+  SymbolTable extended = symbols;
+  try {
+    const sym::Expr size = parse_sympy(formula, extended);
+    return extended.size() == symbols.size() ? size : sym::Expr::unknown();
+  } catch (const Error&) {
+    return sym::Expr::unknown();
+  }
 }
 
 }  // namespace onnxsmith::aten

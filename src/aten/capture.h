@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "sym/expr.h"
+#include "aten/sympy.h"
 
 namespace onnxsmith::aten {
 
@@ -18,5 +18,9 @@ std::string user_source_line(std::string_view traceback);
 /// The range of a dynamic size. PyTorch's lower bound of 2 only keeps its own reasoning simple:
 /// the model is expected to run on smaller sizes too.
 sym::Range size_range(sym::Range captured);
+
+/// A size of an intermediate tensor, from sympy's `srepr`. It is anonymous unless the symbols of
+/// the inputs give it.
+sym::Expr captured_size(std::string_view formula, const SymbolTable& symbols);
 
 }  // namespace onnxsmith::aten

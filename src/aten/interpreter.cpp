@@ -114,9 +114,9 @@ Datum Interpreter::read(const Variable& variable) {
 }
 
 Variable Interpreter::execute(const Step& step) {
-  if (step.op.lowering != nullptr) return call_operator(step);
   if (step.instruction->target == kGetItem) return get_item(step);
   if (is_listed(step.instruction->target, kStrideQueries)) return read_stride(step);
+  if (step.is_call()) return call_operator(step);
   return is_control_flow(step.instruction->target) ? run_control_flow(step) : run_region(step);
 }
 

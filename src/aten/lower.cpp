@@ -22,7 +22,7 @@ struct Missing {
 void find_missing(const Plan& plan, std::vector<Missing>& missing) {
   for (const Step& step : plan.steps) {
     const std::string& target = step.instruction->target;
-    if (step.op.lowering == nullptr && !Interpreter::is_built_in(target)) {
+    if (!step.is_call() && !Interpreter::is_built_in(target)) {
       auto found = std::find_if(missing.begin(), missing.end(),
                                 [&](const Missing& seen) { return seen.first->target == target; });
       if (found == missing.end()) found = missing.insert(found, {step.instruction});
@@ -42,8 +42,8 @@ void refuse_missing(const Plan& plan) {
     lines += calls > 1 ? formatted(", and {} more\n", calls - 1) : "\n";
   }
   unsupported(
-      "{} no ONNX form:\n{}Write these lines with other operators, or export the result of "
-      "torch.export.export(...).run_decompositions(), which replaces many by simpler ones.",
+      "{} no ONNX form:\n{}Write these lines with other operators, or give each a form with "
+      "custom_operators. For a .pt2 file, run_decompositions() before saving may replace them.",
       missing.size() == 1 ? "1 operator has" : formatted("{} operators have", missing.size()),
       lines);
 }
@@ -68,19 +68,19 @@ void add_own_outputs(Builder& b, const Program& program, const Datum::List& resu
 
 std::vector<std::string> missing_operators(const Program& program) {
   std::vector<Missing> missing;
-  find_missing(make_plan(program.main), missing);
+  find_missing(make_plan(program.main, {}), missing);
   std::vector<std::string> targets;
   for (const Missing& entry : missing) targets.push_back(entry.first->target);
   return targets;
 }
 
-Lowered lower(const Program& program, int opset) {
+Lowered lower(const Program& program, int opset, const Extensions& extensions) {
   const std::vector<std::string>& names = program.main.parameters;
   if (program.inputs.size() != names.size() ||
       program.outputs.size() != program.main.results.size()) {
     fail("the program's signature does not match its graph");
   }
-  const Plan plan = make_plan(program.main);
+  const Plan plan = make_plan(program.main, extensions);
   refuse_missing(plan);
 
   Lowered lowered = {.model = std::make_unique<ir::Model>(opset)};

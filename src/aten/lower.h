@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "aten/extensions.h"
 #include "aten/program.h"
 #include "ir/model.h"
 
@@ -33,6 +34,6 @@ std::vector<std::string> missing_operators(const Program& program);
 
 /// Throws `Unsupported` with all operators that are missing, or with the first call that has no
 /// exact form, and the user's source line of each.
-Lowered lower(const Program& program, int opset);
+Lowered lower(const Program& program, int opset, const Extensions& extensions = {});
 
 }  // namespace onnxsmith::aten

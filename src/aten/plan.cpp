@@ -34,7 +34,7 @@ bool has_effect(const Step& step) {
 
 }  // namespace
 
-Plan make_plan(const Block& block) {
+Plan make_plan(const Block& block, const Extensions& extensions) {
   Plan plan = {.block = &block};
   Names needed;
   needed.reserve(block.instructions.size() + block.parameters.size());
@@ -44,9 +44,10 @@ Plan make_plan(const Block& block) {
   for (auto at = block.instructions.rbegin(); at != block.instructions.rend(); ++at) {
     Step step = {.instruction = &*at, .op = resolve(*at)};
     if (step.op.effect == Operator::Effect::Ignored) continue;
+    step.form = extensions.find(step.op.target, step.op.lowering != nullptr);
     for (const NamedArgument& named : at->arguments) {
       const auto* inner = std::get_if<std::shared_ptr<const Block>>(&named.argument.value);
-      if (inner != nullptr) step.blocks.push_back(make_plan(**inner));
+      if (inner != nullptr) step.blocks.push_back(make_plan(**inner, extensions));
     }
     const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
     if (std::none_of(at->results.begin(), at->results.end(), is_needed) && !has_effect(step)) {

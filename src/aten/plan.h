@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "aten/extensions.h"
 #include "aten/program.h"
 #include "aten/target.h"
 
@@ -27,12 +28,16 @@ struct Plan {
 struct Step {
   const Instruction* instruction = nullptr;
   Operator op;
+  /// Takes the place of the lowering, if there is one.
+  const CustomForm* form = nullptr;
   /// One for each block among the arguments.
   std::vector<Plan> blocks;
+
+  bool is_call() const { return op.lowering != nullptr || form != nullptr; }
 };
 
-/// The block must outlive the plan.
-Plan make_plan(const Block& block);
+/// Both must outlive the plan.
+Plan make_plan(const Block& block, const Extensions& extensions);
 
 /// "aten.add.Tensor in layer1.0 (model.py:12: ...)", for messages.
 std::string describe(const Instruction& instruction);

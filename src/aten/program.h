@@ -36,6 +36,12 @@ struct NamedArgument {
   Argument argument;
 };
 
+/// What a call gave at capture. An item that is no tensor has an unknown type.
+struct CapturedResult {
+  std::vector<ir::Type> types;
+  bool is_list = false;
+};
+
 struct Instruction {
   /// "aten.add.Tensor", "operator.mul", "math.ceil", "torch.sym_max", "higher_order.cond". Taking
   /// an element of a result is "operator.getitem".
@@ -46,6 +52,8 @@ struct Instruction {
   std::vector<std::string> results;
   bool unpacks = false;
   std::shared_ptr<const ir::Origin> origin;
+  /// Only needed for an operator that has no lowering.
+  CapturedResult captured;
 };
 
 struct Block {

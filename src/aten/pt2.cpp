@@ -8,6 +8,7 @@
 
 #include "aten/capture.h"
 #include "aten/sympy.h"
+#include "aten/target.h"
 #include "base/error.h"
 #include "io/zip.h"
 
@@ -98,10 +99,20 @@ double read_real(const Json& json) {
 
 // graphs
 
-Block read_block(const Json& graph, int depth);
+/// Where in the file an argument or a node stands.
+struct Context {
+  /// Those of the inputs.
+  const SymbolTable* symbols = nullptr;
+  int depth = 0;
 
-Argument read_argument(Choice argument, int depth) {
-  if (depth > kDeepestNesting) damaged("its graphs are nested more than {} deep", kDeepestNesting);
+  Context inner() const { return {symbols, depth + 1}; }
+};
+
+Block read_block(const Json& graph, Context context);
+
+Argument read_argument(Choice argument, Context context) {
+  if (context.depth > kDeepestNesting)
+    damaged("its graphs are nested more than {} deep", kDeepestNesting);
   const auto& [kind, value] = argument;
   if (kind == "as_tensor") return {Ref{text(value.at("name"))}};
   if (kind == "as_name") return {Ref{text(value)}};
@@ -118,11 +129,11 @@ Argument read_argument(Choice argument, int depth) {
         read_enumerator(value, "contiguous_format channels_last channels_last_3d preserve_format")};
   }
   if (kind == "as_graph") {
-    return {std::make_shared<const Block>(read_block(value.at("graph"), depth + 1))};
+    return {std::make_shared<const Block>(read_block(value.at("graph"), context.inner()))};
   }
   if (kind == "as_complex") unsupported("the program uses a complex constant, which ONNX lacks");
   if (value.is_object() && (kind.starts_with("as_sym_") || kind == "as_optional_tensor")) {
-    return read_argument(choice(value), depth + 1);
+    return read_argument(choice(value), context.inner());
   }
   if (!value.is_array()) {
     unsupported("the program has an argument of the unknown kind {}. Update onnxsmith",
@@ -134,7 +145,8 @@ Argument read_argument(Choice argument, int depth) {
                                      : kind == "as_float_lists"  ? "as_floats"
                                                                  : kind.substr(0, kind.size() - 1);
   Arguments list;
-  for (const Json& item : items(value)) list.push_back(read_argument({item_kind, item}, depth + 1));
+  for (const Json& item : items(value))
+    list.push_back(read_argument({item_kind, item}, context.inner()));
   return {std::move(list)};
 }
 
@@ -158,16 +170,27 @@ std::shared_ptr<const ir::Origin> read_origin(const Json& metadata) {
   return std::make_shared<const ir::Origin>(std::move(origin));
 }
 
-void read_node(const Json& node, int depth, Block& block) {
+ir::Type read_type(const Json* meta, const SymbolTable& symbols) {
+  if (meta == nullptr) return {};
+  ir::Shape shape;
+  for (const Json& size : items(meta->at("sizes"))) {
+    const auto [kind, value] = choice(size);
+    shape.push_back(kind == "as_int" ? integer(value)
+                                     : captured_size(text(value.at("expr_str")), symbols));
+  }
+  return ir::Type::tensor(read_dtype(meta->at("dtype")), std::move(shape));
+}
+
+void read_node(const Json& node, const Json& graph, Context context, Block& block) {
   Instruction instruction = {.target = target_name(text(node.at("target"))),
                              .origin = read_origin(node.at("metadata"))};
   for (const Json& input : items(node.at("inputs"))) {
     instruction.arguments.push_back(
-        {text(input.at("name")), read_argument(choice(input.at("arg")), depth)});
+        {text(input.at("name")), read_argument(choice(input.at("arg")), context)});
   }
   Arguments outputs;
   for (const Json& output : items(node.at("outputs"))) {
-    outputs.push_back(read_argument(choice(output), depth));
+    outputs.push_back(read_argument(choice(output), context));
   }
   instruction.unpacks = outputs.size() != 1 || instruction.target.starts_with("higher_order.");
   if (outputs.size() == 1 && std::holds_alternative<Arguments>(outputs[0].value)) {
@@ -188,18 +211,25 @@ void read_node(const Json& node, int depth, Block& block) {
                              .origin = instruction.origin});
     }
   }
+  if (resolve(instruction).lowering == nullptr) {
+    instruction.captured.is_list = instruction.unpacks;
+    for (const std::string& name : instruction.results) {
+      const Json* meta = member(graph.at("tensor_values"), name);
+      instruction.captured.types.push_back(read_type(meta, *context.symbols));
+    }
+  }
   block.instructions.push_back(std::move(instruction));
   std::ranges::move(items_taken, std::back_inserter(block.instructions));
 }
 
-Block read_block(const Json& graph, int depth) {
+Block read_block(const Json& graph, Context context) {
   Block block;
   for (const Json& input : items(graph.at("inputs"))) {
-    block.parameters.push_back(name_of(read_argument(choice(input), depth)));
+    block.parameters.push_back(name_of(read_argument(choice(input), context)));
   }
-  for (const Json& node : items(graph.at("nodes"))) read_node(node, depth, block);
+  for (const Json& node : items(graph.at("nodes"))) read_node(node, graph, context, block);
   for (const Json& output : items(graph.at("outputs"))) {
-    block.results.push_back(read_argument(choice(output), depth));
+    block.results.push_back(read_argument(choice(output), context));
   }
   return block;
 }
@@ -243,17 +273,18 @@ class Reader {
 
     const Json& graph = model.at("graph_module").at("graph");
     const Json& signature = model.at("graph_module").at("signature");
-    Program program = {.main = read_block(graph, 0)};
     const auto& input_specs = items(signature.at("input_specs"));
     const auto& output_specs = items(signature.at("output_specs"));
-    if (input_specs.size() != program.main.parameters.size() ||
-        output_specs.size() != program.main.results.size()) {
+    if (input_specs.size() != items(graph.at("inputs")).size() ||
+        output_specs.size() != items(graph.at("outputs")).size()) {
       damaged("its signature does not match its graph");
     }
+    Program program;
     for (size_t i = 0; i < input_specs.size(); ++i) {
-      program.inputs.push_back(
-          read_input(choice(input_specs[i]), program.main.parameters[i], graph));
+      const std::string name = name_of(read_argument(choice(graph.at("inputs")[i]), {&symbols_}));
+      program.inputs.push_back(read_input(choice(input_specs[i]), name, graph));
     }
+    program.main = read_block(graph, {&symbols_});
     for (size_t i = 0; i < output_specs.size(); ++i) {
       program.outputs.push_back(read_output(choice(output_specs[i]), program));
       if (choice(output_specs[i]).kind == "token") program.main.results[i] = {};
@@ -410,7 +441,8 @@ class Reader {
   }
 
   Input read_user_input(Choice argument, const std::string& name, const Json& graph) {
-    if (name.empty()) return {.kind = Input::Kind::Literal, .literal = read_argument(argument, 0)};
+    if (name.empty())
+      return {.kind = Input::Kind::Literal, .literal = read_argument(argument, {&symbols_})};
     if (argument.kind == "as_sym_int") {
       const Expr number = read_size(graph.at("sym_int_values").at(name), Role::Number);
       return {.kind = Input::Kind::Integer, .name = name, .dtype = DType::Int64, .shape = {number}};
@@ -439,7 +471,7 @@ class Reader {
     if (kind != "constant_input") return {.kind = Kind::Literal};
     return {.kind = Kind::Literal,
             .name = text(value.at("name")),
-            .literal = read_argument(choice(value.at("value")), 0)};
+            .literal = read_argument(choice(value.at("value")), {&symbols_})};
   }
 
   static Output read_output(Choice spec, const Program& program) {
