@@ -18,7 +18,7 @@ endif()
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
-                                  CCACHE_NOHASHDIR=1 "${CCACHE}")
+                                  CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${CCACHE}")
 endif()
 
 if(ONNXSMITH_PYTHON)
@@ -64,6 +64,15 @@ onnxsmith_layer(opt)
 onnxsmith_layer(aten deps::json)
 onnxsmith_layer(verify)
 onnxsmith_layer(api deps::json)
+# Parsing the standard library is half of the time that a file takes to compile.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  target_precompile_headers(onnxsmith_sym PRIVATE <algorithm> <array> <cmath> <functional> <map> <memory>
+                            <numeric> <optional> <span> <stdexcept> <string> <unordered_map>
+                            <unordered_set> <variant> <vector> <fmt/base.h>)
+  foreach(layer ir io ops run emit rewrite opt aten verify api)
+    target_precompile_headers(onnxsmith_${layer} REUSE_FROM onnxsmith_sym)
+  endforeach()
+endif()
 set_property(SOURCE src/base/version.cpp PROPERTY COMPILE_DEFINITIONS
                                                   ONNXSMITH_VERSION="${PROJECT_VERSION}")
 # Loops over weights are unusably slow without optimization, even in a debug build.

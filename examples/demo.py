@@ -38,9 +38,7 @@ def main() -> None:
     print(
         f"Wrote {result.path}: {result.nodes} nodes, {megabytes:.1f} MB, in {result.seconds:.1f} s."
     )
-    print(
-        f"It matches PyTorch at two batch sizes, within {result.max_error:.1e} of the largest logit."
-    )
+    print(f"It matches PyTorch at two batch sizes, to {result.max_error:.1e} of the largest logit.")
 
 
 if __name__ == "__main__":

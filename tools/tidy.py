@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -32,27 +34,34 @@ def includes(path: Path) -> list[Path]:
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
+def flags_of(command: str) -> list[str]:
+    """Those that decide what the code means. GCC's precompiled header would hide a missing include."""
+    words = shlex.split(command)
+    return [
+        word
+        for previous, word in itertools.pairwise(words)
+        if previous == "-isystem" or re.match(r"-D|-I|-isystem|-std|-W(?!invalid-pch)", word)
+    ]
+
+
 def fingerprint(source: Path, command: str) -> str:
     files = [source]
     for path in files:
         files += [header for header in includes(path) if header not in files]
-    flags = [word for word in command.split() if word.startswith(("-D", "-W", "-std"))]
+    flags = [flag for flag in flags_of(command) if flag.startswith(("-D", "-W", "-std"))]
     digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for path in (*files, *(ROOT / name for name in SETTINGS)):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
-def check(build: Path, entry: dict[str, str]) -> bool:
+def check(entry: dict[str, str]) -> bool:
     source = Path(entry["file"])
     stamp = CACHE / fingerprint(source, entry["command"])
     if stamp.exists():
         return True
-    # GCC's flags that clang lacks are no finding.
-    quiet = ("--quiet", "--extra-arg=-Wno-unknown-warning-option")
-    done = subprocess.run(
-        ["clang-tidy", *quiet, "-p", build, source], capture_output=True, text=True, check=False
-    )
+    command = ["clang-tidy", "--quiet", str(source), "--", *flags_of(entry["command"])]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -69,7 +78,7 @@ def main() -> int:
     ]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        passed = list(pool.map(functools.partial(check, build), entries))
+        passed = list(pool.map(check, entries))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
     return 0 if passed and all(passed) else 1
 

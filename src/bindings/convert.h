@@ -1,15 +1,9 @@
 #pragma once
 
 #include "api/check_options.h"
-#include "api/result.h"
 #include "bindings/module.h"
 
 namespace onnxsmith::bindings {
-
-/// The keywords of Python's `Result`.
-nb::dict to_dict(const api::Result& result);
-
-std::vector<NamedTensor> to_named_tensors(const nb::dict& tensors);
 
 /// From the dictionary that Python's `check_options` gives.
 api::CheckOptions to_check_options(const nb::dict& options);

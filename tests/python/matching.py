@@ -17,7 +17,7 @@ def run_file(path, inputs):
 
 def assert_close(actual, expected):
     """Within 1e-4 of each output's largest magnitude."""
-    expected = [x for x in pytree.tree_leaves(expected) if x is not None]
+    expected = [x.detach() for x in pytree.tree_leaves(expected) if x is not None]
     for ours, theirs in zip(actual, expected, strict=True):
         finite = theirs[theirs.isfinite()].double().abs()
         scale = float(finite.max()) if finite.numel() and theirs.is_floating_point() else 0

@@ -202,10 +202,10 @@ class Scriptable(nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("compile_", [torch.jit.script, torch.jit.trace])
-def test_script_modules(compile_, onnx_path):
+@pytest.mark.parametrize("traced", [False, True])
+def test_script_modules(traced, onnx_path):
     model, x = Scriptable().eval(), torch.randn(2, 3, 8, 8)
-    script = compile_(model, x) if compile_ is torch.jit.trace else compile_(model)
+    script = torch.jit.trace(model, x) if traced else torch.jit.script(model)
     assert onnxsmith.export(script, x, onnx_path, dynamic_axes={"image": [0, 3]}).verified
     assert_matches(onnx_path, model, (torch.randn(3, 3, 8, 5),))
 

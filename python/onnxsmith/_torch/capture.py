@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from dataclasses import replace
+from pathlib import Path
+from types import FrameType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram, ShapesCollection
 from torch.export.dynamic_shapes import _DerivedDim, _IntWrapper
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from .._errors import Error
 from .axes import Axes, Axis
@@ -18,6 +23,8 @@ from .failures import explain
 from .recurrent import recurrent_layers_of_any_length
 from .sizes import finite, resize
 from .state import scratch_state
+
+_TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
 def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
@@ -30,6 +37,7 @@ def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
             scratch_state(module),
             torch.random.fork_rng(devices=[]),
             recurrent_layers_of_any_length(),
+            mock.patch.object(ShapeEnv, "_get_user_frame", _user_frame, create=True),
             warnings.catch_warnings(),
         ):
             # PyTorch's own recurrent layers set this off.
@@ -37,6 +45,15 @@ def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
             return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
         raise explain("torch.export", error, module, example) from error
+
+
+def _user_frame(_environment: ShapeEnv) -> FrameType | None:
+    """Where a guard comes from. PyTorch's own answer is often a line of its shape functions."""
+    frame = inspect.currentframe()
+    frame = frame.f_back if frame is not None else None
+    while frame is not None and frame.f_code.co_filename.startswith(_TORCH_FOLDER):
+        frame = frame.f_back
+    return None if frame is None or frame.f_code.co_filename == __file__ else frame
 
 
 def enlarged(example: Example, axes: Axes) -> Example:
@@ -101,7 +118,7 @@ def _is_in(dim: Any, dims: set[Any]) -> bool:
 
 
 def _hint(axis: Axis) -> Any:
-    """AUTO never fails. We check afterwards what stayed dynamic, and can then say where it did not."""
+    """AUTO never fails. We check afterwards what stayed dynamic, and say where it did not."""
     if axis.dim is None:
         return Dim.AUTO
     return Dim.AUTO(min=finite(axis.dim.min), max=finite(axis.dim.max))

@@ -138,8 +138,7 @@ class Oracle:
         variables = self._sizes.variables.values()
         return self._sizes.broken_assumption(assignment) is None and all(
             assignment[v.name] == v.example
-            or v.is_asked(assignment[v.name])
-            and assignment[v.name] >= 2
+            or (v.is_asked(assignment[v.name]) and assignment[v.name] >= 2)
             for v in variables
         )
 

@@ -211,4 +211,4 @@ def _location(guard: Any) -> str:
     frame = guard.sloc.framework_loc
     if hasattr(frame, "filename"):
         return f", at {frame.filename}:{frame.lineno}: {frame.line}"
-    return f", at {guard.sloc}"
+    return ""

@@ -70,7 +70,7 @@ def reference_arithmetic() -> Iterator[None]:
         )
         torch.backends.mha.set_fastpath_enabled(False)
         if torch.cuda.is_initialized():
-            for backend in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):
-                stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
-                backend.fp32_precision = "ieee"
+            for backend in (torch.backends.cuda.matmul, torch.backends.cudnn):
+                stack.callback(setattr, backend, "allow_tf32", backend.allow_tf32)
+                backend.allow_tf32 = False
         yield

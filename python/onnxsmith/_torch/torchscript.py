@@ -261,7 +261,7 @@ def _only_checks(node: torch.Node) -> bool:
 def _refusal(node: torch.Node, meta: dict[str, Any]) -> UnsupportedError:
     what = "control flow" if list(node.blocks()) else node.kind()
     if node.kind() == "prim::PythonOp":
-        what = f"the autograd function {node.pyname()}"
+        what = "a custom autograd function"
     source = _native.user_source_line(meta["stack_trace"])
     return UnsupportedError(
         f"the TorchScript graph has {what}, which cannot be exported from it"

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._trace import TracerWarning
 from torch.utils import _pytree as pytree
 
 from .._errors import Error, UnsupportedError
@@ -36,7 +37,7 @@ def trace(model: nn.Module, example: Example) -> Captured:
         with scratch_state(model), reference_arithmetic(), _module_scopes(model):
             state = [weight.tensor for weight in _weights(model)]
             with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", torch.jit.TracerWarning)
+                warnings.simplefilter("always", TracerWarning)
                 graph, _ = torch._C._create_graph_by_tracing(
                     run, (*tensors, *state), lambda _: "", False, False
                 )
@@ -115,7 +116,7 @@ def _frozen_value(warning: warnings.WarningMessage) -> str | None:
     text = str(warning.message)
     # PyTorch's own layers look at sizes only to check their arguments.
     is_pytorch = Path(warning.filename).is_relative_to(Path(torch.__file__).parent)
-    if is_pytorch or not issubclass(warning.category, torch.jit.TracerWarning):
+    if is_pytorch or not issubclass(warning.category, TracerWarning):
         return None
     if "Python boolean" in text:
         what = "a branch"
