@@ -82,9 +82,7 @@ class ShapeFixer {
     if (std::holds_alternative<std::monostate>(asked)) return;
     sym::Expr value;
     if (const auto* name = std::get_if<std::string>(&asked)) {
-      value =
-          axes_.try_emplace(*name, sym::Expr::symbol({.name = *name, .presumed_positive = true}))
-              .first->second;
+      value = axes_.try_emplace(*name, sym::Expr::symbol({.name = *name})).first->second;
     } else {
       value = std::get<int64_t>(asked);
     }

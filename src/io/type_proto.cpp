@@ -62,8 +62,8 @@ sym::Expr TypeDecoder::decode_dim(std::string_view proto, bool is_input) {
   }
   if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
   if (!is_input) return sym::Expr::unknown();
-  if (is_placeholder(name)) return sym::Expr::symbol({.presumed_positive = true});
-  return symbols_[name] = sym::Expr::symbol({.name = std::string(name), .presumed_positive = true});
+  if (is_placeholder(name)) return sym::Expr::unknown();
+  return symbols_[name] = sym::Expr::symbol({.name = std::string(name)});
 }
 
 ir::Type TypeDecoder::decode(std::string_view proto, bool is_input, int depth) {
@@ -113,7 +113,8 @@ bool supersedes(const ir::Type& inferred, std::string_view declared) {
   if (stated.dtype != inferred.dtype) return true;
   if (!inferred.shape) return false;
   const auto constant = [](const sym::Expr& dim) { return dim.constant(); };
-  return !stated.shape || !std::ranges::equal(*stated.shape, *inferred.shape, {}, constant, constant);
+  return !stated.shape ||
+         !std::ranges::equal(*stated.shape, *inferred.shape, {}, constant, constant);
 }
 
 }  // namespace onnxsmith::io

@@ -195,7 +195,7 @@ void infer_loop(Inference& in) {
     in.outputs[i] = seen_from_outside(in, result);
     if (trips.range().min > 0 && result.has_shape()) continue;
     Facts last = std::exchange(in.outputs[i], facts_of(in.input(i + 2)));
-    generalize(in.outputs[i], last, in.newest_old_symbol);
+    if (trips != 0) generalize(in.outputs[i], last, in.newest_old_symbol);
   }
 }
 

@@ -79,6 +79,16 @@ def difference(expected, actual, exact):
     return None if same else f"holds {actual.ravel()[:6]}, not {expected.ravel()[:6]}"
 
 
+def without_annotations(serialized):
+    """The shapes noted for inner values may rest on nodes that the first pass removes."""
+    model = onnx.load_from_string(serialized)
+    graphs = [model.graph]
+    for graph in graphs:
+        del graph.value_info[:]
+        graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
+    return model
+
+
 def check_optimizer(sample, path):
     """Leaves the optimized model at `path`."""
     model = sample.model
@@ -108,7 +118,7 @@ def check_optimizer(sample, path):
 
     again = path.with_suffix(".again.onnx")
     result = onnxsmith.optimize(optimized, again, verify=False, quiet=True)
-    if again.read_bytes() != optimized:
+    if without_annotations(again.read_bytes()) != without_annotations(optimized):
         return Finding("changes again", str(dict(result.rules)))
     return None
 
@@ -172,6 +182,8 @@ def pruned(model):
             needed.update(reads(node))
     keep(graph.node, lambda node: needed.intersection(node.output))
     keep(graph.initializer, lambda tensor: tensor.name in needed)
+    if not any(node.domain or any(a.g.node for a in node.attribute) for node in graph.node):
+        del model.functions[:]
     keep(graph.input, lambda value: value.name in needed)
     return model
 
