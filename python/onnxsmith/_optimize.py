@@ -95,7 +95,7 @@ def optimize(
     Args:
         model: A path, a serialized model, or an `onnx.ModelProto`, which stays as it is.
         path: Where to write; it may be the model's own. Without one, see `OptimizeResult.model`.
-        opset_version: The model keeps its opset, and any other is refused.
+        opset_version: The opset to convert to. By default the model keeps its own.
         target: Only "onnx".
         fp16: Only False.
         verify: Whether to run both models and compare them.

@@ -27,9 +27,9 @@ std::string compare_models(const ir::Model& reference, const ir::Model& candidat
 
 verify::Optimized optimize_verified(const ir::Model& source,
                                     const std::vector<rewrite::Rule>& rules,
-                                    const CheckOptions& options, Result& result,
-                                    bool keep_refusals) {
-  verify::Verifier verifier(source, verifier_options(options));
+                                    const CheckOptions& options, Result& result, bool keep_refusals,
+                                    const ir::Model* original) {
+  verify::Verifier verifier(original != nullptr ? *original : source, verifier_options(options));
   verifier.prepare();
   verify::Verdict verdict;
   const auto check = [&](const ir::Model& candidate) {

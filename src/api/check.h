@@ -21,11 +21,13 @@ std::string compare_models(const ir::Model& reference, const ir::Model& candidat
                            const CheckOptions& options, Result& result);
 
 /// Optimizes a copy of `source` and compares the two in the same way, leaving out, with a warning,
-/// each rewrite that makes them differ. Throws `Mismatch` if they differ without any.
+/// each rewrite that makes them differ. Throws `Mismatch` if they differ without any. Where
+/// `source` was made from an `original`, the comparison is with that.
 verify::Optimized optimize_verified(const ir::Model& source,
                                     const std::vector<rewrite::Rule>& rules,
                                     const CheckOptions& options, Result& result,
-                                    bool keep_refusals = false);
+                                    bool keep_refusals = false,
+                                    const ir::Model* original = nullptr);
 
 /// Adds the warning "not verified: `reason`", or throws it as `Mismatch` if verification is
 /// required.

@@ -11,6 +11,7 @@
 #include "io/onnx.h"
 #include "ops/infer.h"
 #include "ops/schema.h"
+#include "opt/opset/convert.h"
 #include "opt/pipeline.h"
 
 namespace onnxsmith::api {
@@ -19,7 +20,7 @@ namespace {
 /// Before it, operators broadcast in another way.
 constexpr int kOldestOpset = 7;
 
-void check_opset(const ir::Model& model, const std::optional<int>& asked) {
+void check_opset(const ir::Model& model) {
   const int opset = model.opset();
   const bool has_standard_node = std::ranges::any_of(
       model.graph().nodes(), [](const ir::Node* node) { return !node->is(ir::Op::Other); });
@@ -33,12 +34,6 @@ void check_opset(const ir::Model& model, const std::optional<int>& asked) {
     unsupported(
         "the model has opset {}, but this onnxsmith knows opsets up to {}. Update onnxsmith", opset,
         ops::newest_opset());
-  }
-  if (asked && *asked != opset) {
-    unsupported(
-        "optimize keeps the model's opset, {}, and cannot convert it to {}. Export the model at "
-        "that opset instead",
-        opset, *asked);
   }
 }
 
@@ -55,8 +50,13 @@ void prepare(ir::Model& model, const OptimizeOptions& options) {
 verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model,
                                 const std::vector<rewrite::Rule>& rules,
                                 const OptimizeOptions& options, Result& result) {
+  std::unique_ptr<ir::Model> original;
+  if (options.opset && *options.opset != model->opset()) {
+    original = std::move(model);
+    model = opt::convert_opset(*original, *options.opset, rules, result.warnings);
+  }
   if (options.verify)
-    return optimize_verified(*model, rules, options.check, result, options.explain);
+    return optimize_verified(*model, rules, options.check, result, options.explain, original.get());
   verify::Optimized optimized{.model = std::move(model),
                               .journal = {.keep_refusals = options.explain}};
   opt::optimize(*optimized.model, rules, optimized.journal);
@@ -106,7 +106,7 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   if (path) check_writable(*path);
 
   auto [model, bytes] = load(source);
-  check_opset(*model, options.opset);
+  check_opset(*model);
   OptimizeResult result;
   result.before = summarize(*model, bytes);
   prepare(*model, options);

@@ -15,7 +15,7 @@
 namespace onnxsmith::api {
 
 struct OptimizeOptions {
-  /// Only the file's own is accepted.
+  /// By default, the model keeps its own.
   std::optional<int> opset;
   /// Only "onnx" is accepted.
   std::string target = "onnx";

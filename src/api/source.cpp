@@ -1,13 +1,18 @@
 #include "api/source.h"
 
 #include "io/onnx.h"
+#include "ops/forms.h"
 
 namespace onnxsmith::api {
 
 Loaded load(const Source& source) {
-  if (source.bytes) return {io::parse_model(*source.bytes), source.bytes->bytes.size()};
   Loaded loaded;
-  loaded.model = io::read_model(source.path, loaded.bytes);
+  if (source.bytes) {
+    loaded = {io::parse_model(*source.bytes), source.bytes->bytes.size()};
+  } else {
+    loaded.model = io::read_model(source.path, loaded.bytes);
+  }
+  ops::check_arity(*loaded.model);
   return loaded;
 }
 

@@ -134,7 +134,7 @@ CLI::App& add_optimize(CLI::App& root, OptimizeArguments& to) {
   add_list(app, "--skip", to.skip, "RULE,...", "Leave these rules out");
   app.add_flag("--explain", to.explain, "Say why near matches were refused");
   app.add_flag("--list-rules", to.list_rules, "List the rules and exit");
-  add_write_flags(app, to.write, "Fail unless the model has this opset, which it keeps");
+  add_write_flags(app, to.write, "Convert to this opset, exactly or not at all");
   add_check_flags(app, to.check);
   return app;
 }

@@ -1,5 +1,6 @@
 #include "ops/forms.h"
 
+#include <onnx/defs/attr_proto_util.h>
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -53,12 +54,14 @@ std::string check_types(const ir::Values& values, const Parameters& formal,
     const std::string type = values[i] != nullptr ? spelling(values[i]->type) : "";
     if (type.empty()) continue;
     const auto& parameter = formal[std::min(i, formal.size() - 1)];
-    if (std::ranges::none_of(parameter.GetTypes(), [&](onnx::DataType allowed) { return *allowed == type; })) {
+    if (std::ranges::none_of(parameter.GetTypes(),
+                             [&](onnx::DataType allowed) { return *allowed == type; })) {
       return formatted("its {} cannot be a {}", parameter.GetName(), type);
     }
     if (!parameter.GetIsHomogeneous()) continue;
     const std::string& bound = variables.emplace(parameter.GetTypeStr(), type).first->second;
-    if (bound != type) return formatted("its {} must be a {}, not a {}", parameter.GetName(), bound, type);
+    if (bound != type)
+      return formatted("its {} must be a {}, not a {}", parameter.GetName(), bound, type);
   }
   return {};
 }
@@ -113,7 +116,8 @@ void check_arity(const ir::Model& model) {
       const onnx::OpSchema* schema = find_schema(node->op(), node->opset());
       if (schema == nullptr) schema = find_schema(node->op(), newest_opset());
       const std::string finding = schema != nullptr ? check_counts(*node, *schema) : "";
-      if (!finding.empty()) fail("{} is not valid in opset {}: {}", describe(*node), node->opset(), finding);
+      if (!finding.empty())
+        fail("{} is not valid in opset {}: {}", describe(*node), node->opset(), finding);
     }
   }
 }
@@ -128,7 +132,8 @@ std::string find_violation(const ir::Node& node) {
     }
   }
   for (const auto& [name, attribute] : schema.attributes()) {
-    if (attribute.required && !node.attributes.has(name)) return formatted("it needs the attribute {}", name);
+    if (attribute.required && !node.attributes.has(name))
+      return formatted("it needs the attribute {}", name);
   }
   std::unordered_map<std::string, std::string> variables;
   std::string finding = check_counts(node, schema);
@@ -142,18 +147,21 @@ bool is_default(ir::Op op, int opset, const ir::Attribute& attribute) {
     return attribute.name == "dilations" && std::ranges::count(*list, 1) == std::ssize(*list);
   }
   if (!has_attribute(op, opset, attribute.name)) return false;
-  const onnx::AttributeProto& given = find_schema(op, opset)->attributes().at(attribute.name).default_value;
+  const onnx::AttributeProto& given =
+      find_schema(op, opset)->attributes().at(attribute.name).default_value;
   if (given.has_i()) return attribute.value == ir::AttributeValue(given.i());
   if (given.has_f()) return attribute.value == ir::AttributeValue(given.f());
   return given.has_s() && attribute.value == ir::AttributeValue(given.s());
 }
 
 std::unique_ptr<ir::Model> standard_definition(const ir::Node& node) {
-  const onnx::OpSchema* schema = node.subgraphs().empty() ? find_schema(node.op(), node.opset()) : nullptr;
+  const onnx::OpSchema* schema =
+      node.subgraphs().empty() ? find_schema(node.op(), node.opset()) : nullptr;
   auto function = schema != nullptr ? definition(node, *schema) : std::nullopt;
   if (!function) return nullptr;
   for (const auto& [name, attribute] : schema->attributes()) {
-    if (attribute.default_value.has_name()) *function->add_attribute_proto() = attribute.default_value;
+    if (attribute.default_value.has_name())
+      *function->add_attribute_proto() = attribute.default_value;
   }
   onnx::ModelProto model;
   model.set_ir_version(onnx::IR_VERSION);

@@ -206,7 +206,7 @@ def test_without_onnx_runtime(model, out):
         (["--symbolic_dims", "batch=-1"], "batch=1,length=5"),
         (["--symbolic_dims", "batch=1,batch=2"], "two sizes"),
         (["--skip", "no_such_thing"], "--list-rules"),
-        (["--opset", "11"], "keeps the model's opset, 18"),
+        (["--opset", "6"], "Choose one from 7"),
         (["--opset", "new"], "--opset"),
         (["--target", "tensorrt"], "'tensorrt' is not supported"),
         (["--fp16"], "not supported"),

@@ -113,7 +113,7 @@ def test_not_verified_warns_or_raises():
         ({"model": "missing.onnx"}, "missing.onnx"),
         ({"path": 3}, "no path"),
         ({"path": "a\0b"}, "no path"),
-        ({"opset_version": 11}, "keeps"),
+        ({"opset_version": 6}, "from 7"),
         ({"opset_version": "18"}, "whole number"),
         ({"target": "opencv"}, "not supported"),
         ({"fp16": True}, "not supported"),

@@ -31,6 +31,7 @@ struct Obstacle {
 struct Attempt {
   std::unique_ptr<ir::Model> model;
   std::vector<Obstacle> obstacles;
+  bool needs_filled_inputs = false;
 };
 
 void set_opset(ir::Graph& root, int opset) {
@@ -43,14 +44,17 @@ void set_opset(ir::Graph& root, int opset) {
 /// A function's types are its callers', so its body can only stay as it is.
 void carry_functions(ir::Model& model, int opset, std::vector<Obstacle>& obstacles) {
   const std::vector<ir::Node*> nodes = ir::all_nodes(model.graph());
-  const auto call = std::ranges::find_if(nodes, [](const ir::Node* node) { return ir::find_function(*node) != nullptr; });
+  const auto call = std::ranges::find_if(
+      nodes, [](const ir::Node* node) { return ir::find_function(*node) != nullptr; });
   if (call == nodes.end()) model.functions.clear();
   for (const ir::Function& function : model.functions) {
     const auto changes = [&](const ir::Node* node) {
-      return !node->is(Op::Other) && ops::since_version(node->op(), node->opset()) != ops::since_version(node->op(), opset);
+      return !node->is(Op::Other) &&
+             ops::since_version(node->op(), node->opset()) != ops::since_version(node->op(), opset);
     };
     if (std::ranges::any_of(ir::all_nodes(*function.body), changes)) {
-      obstacles.push_back({(*call)->id(), formatted("the function {} was not inlined", quote(function.name))});
+      obstacles.push_back(
+          {(*call)->id(), formatted("the function {} was not inlined", quote(function.name))});
     }
     set_opset(*function.body, opset);
   }
@@ -67,12 +71,15 @@ Attempt move_nodes(const ir::Model& source, int opset) {
     const size_t first_new = attempt.model->node_count();
     const std::string description = describe(*node);
     try {
-      opset::move_node(*node, source.opset());
+      attempt.needs_filled_inputs |= opset::move_node(*node, source.opset());
       for (size_t id = first_new; id < attempt.model->node_count(); ++id) {
         const ir::Node& made = attempt.model->node(id);
         if (made.removed() || made.is(Op::Return) || ir::is_composite(made.op())) continue;
         if (const std::string violation = ops::find_violation(made); !violation.empty()) {
-          unsupported("{}{}", made.op() == node->op() ? "" : formatted("it takes {}, but ", made.type_name()), violation);
+          unsupported(
+              "{}{}",
+              made.op() == node->op() ? "" : formatted("it takes {}, but ", made.type_name()),
+              violation);
         }
       }
     } catch (const Error& error) {
@@ -91,11 +98,14 @@ Attempt move_nodes(const ir::Model& source, int opset) {
 
 /// Puts ONNX's own definition in the node's place, if it has one.
 bool inline_definition(ir::Node& node) {
-  const auto definition = node.removed() || node.is(Op::Other) || node.is(Op::Return) ? nullptr : ops::standard_definition(node);
+  const auto definition = node.removed() || node.is(Op::Other) || node.is(Op::Return)
+                              ? nullptr
+                              : ops::standard_definition(node);
   if (!definition) return false;
   const ir::Function& function = definition->functions.at(0);
   emit::Builder b(node);
-  const ir::Values results = structure::Inliner(b, function).inline_body(*function.body, node.inputs());
+  const ir::Values results =
+      structure::Inliner(b, function).inline_body(*function.body, node.inputs());
   for (ir::Value* output : node.outputs()) {
     if (output != nullptr) output->replace_with(results.at(output->index()));
   }
@@ -121,7 +131,8 @@ std::vector<rewrite::Rule> preparing_rules(std::span<const rewrite::Rule> allowe
   std::vector<rewrite::Rule> rules;
   add_structure_rules(rules);
   std::erase_if(rules, [&](const rewrite::Rule& rule) {
-    return rule.exactness != rewrite::Exactness::Exact || std::ranges::count(allowed, rule.name, &rewrite::Rule::name) == 0;
+    return rule.exactness != rewrite::Exactness::Exact ||
+           std::ranges::count(allowed, rule.name, &rewrite::Rule::name) == 0;
   });
   return rules;
 }
@@ -139,13 +150,16 @@ int64_t lowest_ir_version(const ir::Model& model) {
   for (size_t id = 0; id < model.value_count(); ++id) {
     const ir::Value& value = model.value(id);
     if (value.unused() && (value.constant() != nullptr || value.producer() != nullptr)) continue;
-    const auto newer = std::ranges::count_if(kFirstTypes, [&](DType first) { return value.dtype() >= first; });
+    const auto newer =
+        std::ranges::count_if(kFirstTypes, [&](DType first) { return value.dtype() >= first; });
     if (newer > 0) needs(kWithFunctions + newer);
     if (!value.sparse_initializer.empty()) needs(kWithSparseTensors);
     if (value.type.kind == ir::Type::Kind::Optional) needs(kWithFunctions);
   }
   for (const ir::Function& function : model.functions) {
-    needs(!function.overload.empty() ? kWithOverloads : !function.defaults.empty() ? kWithAttributeDefaults : kWithFunctions);
+    needs(!function.overload.empty()   ? kWithOverloads
+          : !function.defaults.empty() ? kWithAttributeDefaults
+                                       : kWithFunctions);
   }
   return version;
 }
@@ -153,25 +167,37 @@ int64_t lowest_ir_version(const ir::Model& model) {
 [[noreturn]] void refuse(const ir::Model& model, int opset, std::span<const rewrite::Rule> rules,
                          const std::vector<Obstacle>& obstacles) {
   std::string list;
-  for (size_t i = 0; i < std::min(obstacles.size(), kMostObstaclesNamed); ++i) list += "\n  " + obstacles[i].message;
-  if (obstacles.size() > kMostObstaclesNamed) list += formatted("\n  and {} more", obstacles.size() - kMostObstaclesNamed);
+  for (size_t i = 0; i < std::min(obstacles.size(), kMostObstaclesNamed); ++i)
+    list += "\n  " + obstacles[i].message;
+  if (obstacles.size() > kMostObstaclesNamed)
+    list += formatted("\n  and {} more", obstacles.size() - kMostObstaclesNamed);
   const int step = opset < model.opset() ? 1 : -1;
   int nearest = opset + step;
-  while (nearest != model.opset() && !try_opset(model, nearest, rules).obstacles.empty()) nearest += step;
-  unsupported("the model has no exact form in opset {}:{}\nThe {} opset that works is {}", opset, list,
-              step > 0 ? "lowest" : "highest", nearest);
+  while (nearest != model.opset() && !try_opset(model, nearest, rules).obstacles.empty())
+    nearest += step;
+  unsupported("the model has no exact form in opset {}:{}\nThe {} opset that works is {}", opset,
+              list, step > 0 ? "lowest" : "highest", nearest);
 }
 
 }  // namespace
 
-std::unique_ptr<ir::Model> convert_opset(const ir::Model& model, int opset, std::span<const rewrite::Rule> rules) {
+std::unique_ptr<ir::Model> convert_opset(const ir::Model& model, int opset,
+                                         std::span<const rewrite::Rule> rules,
+                                         std::vector<std::string>& warnings) {
   if (opset < kOldestOpset || opset > ops::newest_opset()) {
-    unsupported("cannot write opset {}. Choose one from {} to {}", opset, kOldestOpset, ops::newest_opset());
+    unsupported("cannot write opset {}. Choose one from {} to {}", opset, kOldestOpset,
+                ops::newest_opset());
   }
   if (opset == model.opset()) return model.clone();
   const std::vector<rewrite::Rule> preparing = preparing_rules(rules);
   Attempt attempt = try_opset(model, opset, preparing);
   if (!attempt.obstacles.empty()) refuse(model, opset, preparing, attempt.obstacles);
+  if (attempt.needs_filled_inputs) {
+    warnings.push_back(
+        formatted("in opset {} the model no longer takes inputs with an axis of size 0, which it "
+                  "cannot reshape or wrap around",
+                  opset));
+  }
   if (model.opset() == 0) attempt.model->opset_imports.push_back({.version = opset});
   attempt.model->ir_version = lowest_ir_version(*attempt.model);
   return std::move(attempt.model);

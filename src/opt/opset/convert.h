@@ -3,6 +3,8 @@
 
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "ir/model.h"
 #include "rewrite/rule.h"
@@ -13,6 +15,7 @@ namespace onnxsmith::opt {
 /// fits. The exact ones among `rules` run first, as many operators need constant arguments in older
 /// opsets. Throws `Unsupported`, naming the nodes in the way and the nearest opset that works.
 std::unique_ptr<ir::Model> convert_opset(const ir::Model& model, int opset,
-                                         std::span<const rewrite::Rule> rules);
+                                         std::span<const rewrite::Rule> rules,
+                                         std::vector<std::string>& warnings);
 
 }  // namespace onnxsmith::opt

@@ -19,7 +19,8 @@ Values constant(Move& move) {
 Values constant_of_shape(Move& move) {
   if (!move.falls_below(9)) return {};
   const Tensor* given = move.node.attributes.get<Tensor>("value");
-  Value* filler = given != nullptr ? emit::reshape(move.b, move.b.constant(*given), {}) : move.b.scalar(0, DType::Float32);
+  Value* filler = given != nullptr ? emit::reshape(move.b, move.b.constant(*given), {})
+                                   : move.b.scalar(0, DType::Float32);
   return {move.b.op(Op::Expand, {filler, move.node.input(0)})};
 }
 
@@ -31,13 +32,32 @@ Values shape(Move& move) {
   return {emit::slice(move.b, all, 0, start, move.integer("end", emit::kToEnd))};
 }
 
+/// Whether a size is positive wherever no axis of an input is empty.
+bool positive_for_filled_inputs(Move& move, const Expr& size) {
+  if (sym::known_less(0, size)) return true;
+  const ir::Model& model = move.b.model();
+  std::vector<sym::Binding> filled;
+  for (const Expr& symbol : size.symbols()) {
+    const auto source = model.source(symbol);
+    if (source && !source->is_element && source->value->producer() == nullptr &&
+        source->value->graph() == &model.graph()) {
+      filled.push_back({symbol, Expr::unknown({.min = 1})});
+    }
+  }
+  if (!sym::known_less(0, sym::substitute(size, filled))) return false;
+  move.needs_filled_inputs = true;
+  return true;
+}
+
 /// Whether a Reshape's target means the same if a 0 in it copies an axis.
-bool zero_is_harmless(const Shape& target, const Value& x) {
+bool zero_is_harmless(Move& move, const Shape& target) {
   // Beside a -1, a size of 0 is an error.
   if (std::ranges::count(target, Expr(-1)) > 0) return true;
+  const Value& x = *move.node.input(0);
   for (size_t axis = 0; axis < target.size(); ++axis) {
-    const bool copies_itself = x.has_shape() && axis < x.shape().size() && x.shape()[axis] == target[axis];
-    if (!target[axis].presumed_positive() && !copies_itself) return false;
+    const bool copies_itself =
+        x.has_shape() && axis < x.shape().size() && x.shape()[axis] == target[axis];
+    if (!copies_itself && !positive_for_filled_inputs(move, target[axis])) return false;
   }
   return true;
 }
@@ -46,22 +66,23 @@ Values reshape(Move& move) {
   if (!move.falls_below(14) || move.integer("allowzero", 0) == 0) return {};
   Value* x = move.node.input(0);
   const Value* result = move.node.output();
-  const auto target = ops::known_elements(move.node.input(1));
-  if (target && zero_is_harmless(*target, *x)) {
-    move.node.attributes.erase("allowzero");
-    return {};
+  if (result->has_shape() && (emit::constant_reshape_target(x->type.shape, result->shape()) ||
+                              std::ranges::count(result->shape(), Expr(0)) > 0)) {
+    return {emit::reshape(move.b, x, result->shape())};
   }
-  const bool has_other_form = result->has_shape() && (emit::constant_reshape_target(x->type.shape, result->shape()) ||
-                                                      std::ranges::count(result->shape(), Expr(0)) > 0);
-  if (!has_other_form) unsupported("a size of its result may be 0, which would copy an axis instead");
-  return {emit::reshape(move.b, x, result->shape())};
+  const auto target = ops::known_elements(move.node.input(1));
+  if (!target || !zero_is_harmless(move, *target))
+    unsupported("a size of its result may be 0, which would copy an axis instead");
+  move.node.attributes.erase("allowzero");
+  return {};
 }
 
 Values squeeze(Move& move) {
   if (move.rises_to(13)) attribute_to_input(move, "axes", 1);
   if (!move.falls_below(13)) return {};
   if (ops::static_size(move.node.input(1)) == 0) {
-    if (!ops::squeeze_axes(move.node)) unsupported("runtimes disagree on what an empty list of axes means");
+    if (!ops::squeeze_axes(move.node))
+      unsupported("runtimes disagree on what an empty list of axes means");
     return {move.node.input(0)};
   }
   input_to_attribute(move, 1, "axes");
@@ -71,14 +92,16 @@ Values squeeze(Move& move) {
 Values split(Move& move) {
   ir::Node& node = move.node;
   const bool computed = node.input(1) != nullptr && !ops::constant_ints(node.input(1));
-  if ((move.falls_below(18) && node.attributes.has("num_outputs")) || (move.falls_below(13) && computed)) {
+  if ((move.falls_below(18) && node.attributes.has("num_outputs")) ||
+      (move.falls_below(13) && computed)) {
     const auto view = ops::as_split(node);
     if (!view) unsupported("the sizes of its parts are not known");
     return emit::split(move.b, node.input(0), view->axis, view->sizes);
   }
   if (move.rises_to(13)) attribute_to_input(move, "split", 1);
   if (move.falls_below(13)) input_to_attribute(move, 1, "split");
-  if (move.rises_to(18) && node.input(1) == nullptr) node.attributes.set("num_outputs", std::ssize(node.outputs()));
+  if (move.rises_to(18) && node.input(1) == nullptr)
+    node.attributes.set("num_outputs", std::ssize(node.outputs()));
   return {};
 }
 
@@ -108,18 +131,21 @@ Values pad(Move& move) {
   ir::Node& node = move.node;
   if (move.rises_to(11)) {
     attribute_to_input(move, "pads", 1);
-    if (node.attributes.has("value")) node.set_input(2, move.b.scalar_like(node.input(0), node.attributes.real("value", 0)));
+    if (node.attributes.has("value"))
+      node.set_input(2, move.b.scalar_like(node.input(0), node.attributes.real("value", 0)));
     node.attributes.erase("value");
     return {};
   }
   const bool unwraps = move.falls_below(19) && node.attributes.text("mode", "") == "wrap";
-  if (!unwraps && !move.falls_below(11) && !(move.falls_below(18) && node.input(3) != nullptr)) return {};
+  if (!unwraps && !move.falls_below(11) && !(move.falls_below(18) && node.input(3) != nullptr))
+    return {};
   const auto view = ops::as_pad(node);
   if (!view) unsupported("its widths and axes are not known");
   for (int64_t axis = 0; unwraps && axis < node.input(0)->rank(); ++axis) {
     for (const Expr& width : {view->begin[axis], view->end[axis]}) {
       const Expr& size = node.input(0)->dim(axis);
-      const bool once = sym::known_at_most(width, size) || (width == 1 && size.presumed_positive());
+      const bool once =
+          sym::known_at_most(width, size) || positive_for_filled_inputs(move, size - width + 1);
       if (!once || !sym::known_at_most(0, width)) unsupported("it may wrap around more than once");
     }
   }
@@ -130,14 +156,18 @@ Values pad(Move& move) {
 /// The order "CRD" of DepthToSpace and SpaceToDepth, which older opsets lack.
 Values rearrange_blocks(Move& move) {
   const bool to_space = move.node.is(Op::DepthToSpace);
-  if (!move.falls_below(to_space ? 11 : 28) || move.node.attributes.text("mode", "DCR") != "CRD") return {};
+  if (!move.falls_below(to_space ? 11 : 28) || move.node.attributes.text("mode", "DCR") != "CRD")
+    return {};
   const Array x = move.input(0);
   const int64_t block = move.integer("blocksize", 0);
   const Shape result = move.node.output()->shape();
   if (x.rank() != 4 || block < 1) fail("it needs an image and a block size");
   const Shape shape = to_space ? Shape{x.dim(0), result[1], block, block, x.dim(2), x.dim(3)}
                                : Shape{x.dim(0), x.dim(1), result[2], block, result[3], block};
-  return {x.reshape(shape).transpose(to_space ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 1, 3, 5, 2, 4}).reshape(result).value()};
+  return {x.reshape(shape)
+              .transpose(to_space ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 1, 3, 5, 2, 4})
+              .reshape(result)
+              .value()};
 }
 
 Values triangle(Move& move) {
@@ -149,8 +179,11 @@ Values triangle(Move& move) {
 Values branch(Move& move) {
   if (!move.falls_below(11)) return {};
   const std::vector<ir::Graph*> branches = move.node.subgraphs();
-  const auto same_shape = [](const Value* a, const Value* b) { return a->has_shape() && a->type.shape == b->type.shape; };
-  if (branches.size() != 2 || !std::ranges::equal(branches[0]->outputs(), branches[1]->outputs(), same_shape)) {
+  const auto same_shape = [](const Value* a, const Value* b) {
+    return a->has_shape() && a->type.shape == b->type.shape;
+  };
+  if (branches.size() != 2 ||
+      !std::ranges::equal(branches[0]->outputs(), branches[1]->outputs(), same_shape)) {
     unsupported("both branches must give the same shapes");
   }
   return {};
@@ -160,7 +193,8 @@ Values scan(Move& move) {
   if (move.crosses(9)) unsupported("it has a batch axis in opset 8 and none later");
   for (const std::string_view name : {"scan_input_axes", "scan_output_axes"}) {
     const auto is_negative = [](int64_t axis) { return axis < 0; };
-    if (move.falls_below(11) && std::ranges::any_of(move.node.attributes.integers(name), is_negative)) {
+    if (move.falls_below(11) &&
+        std::ranges::any_of(move.node.attributes.integers(name), is_negative)) {
       unsupported("its axes cannot be negative");
     }
   }

@@ -16,7 +16,9 @@ constexpr int kFirstWithNegativeAxes = 11;
 const Respellings& respellings() {
   static const Respellings all = [] {
     Respellings table;
-    for (const auto add : {add_arithmetic, add_einsum, add_indexing, add_layers, add_layout, add_resize}) add(table);
+    for (const auto add :
+         {add_arithmetic, add_einsum, add_indexing, add_layers, add_layout, add_resize})
+      add(table);
     return table;
   }();
   return all;
@@ -30,7 +32,8 @@ void count_axes_from_front(ir::Node& node) {
   for (ir::Attribute& attribute : node.attributes) {
     auto* axis = std::get_if<int64_t>(&attribute.value);
     auto* axes = std::get_if<Ints>(&attribute.value);
-    if (axis != nullptr && attribute.name == "axis" && !(node.is(Op::TopK) && *axis == -1)) wrap(*axis);
+    if (axis != nullptr && attribute.name == "axis" && !(node.is(Op::TopK) && *axis == -1))
+      wrap(*axis);
     if (axes != nullptr && attribute.name == "axes") std::ranges::for_each(*axes, wrap);
   }
 }
@@ -39,7 +42,8 @@ void count_axes_from_front(ir::Node& node) {
 void drop_defaults(Move& move) {
   ir::Node& node = move.node;
   for (const ir::Attribute& attribute : ir::Attributes(node.attributes)) {
-    if (!ops::has_attribute(node.op(), move.to, attribute.name) && ops::is_default(node.op(), move.from, attribute)) {
+    if (!ops::has_attribute(node.op(), move.to, attribute.name) &&
+        ops::is_default(node.op(), move.from, attribute)) {
       node.attributes.erase(attribute.name);
     }
   }
@@ -63,7 +67,8 @@ Values conform(Move& move) {
   if (violation.empty() && !loses_kernel(move)) return {};
   // The builder computes in a wider type where it must.
   size_t outputs = node.outputs().size();
-  while (outputs > 1 && (node.output(outputs - 1) == nullptr || node.output(outputs - 1)->unused())) --outputs;
+  while (outputs > 1 && (node.output(outputs - 1) == nullptr || node.output(outputs - 1)->unused()))
+    --outputs;
   const bool may_widen = node.subgraphs().empty() && !node.inputs().empty();
   try {
     if (may_widen) return move.b.op(node.op(), node.inputs(), node.attributes, outputs);
@@ -101,14 +106,16 @@ Ints Move::constant(size_t index, std::string_view what) const {
 
 Expr Move::scalar(size_t index) {
   const auto elements = ops::known_elements(node.input(index));
-  if (elements && elements->size() == 1 && b.can_compute(elements->front())) return elements->front();
+  if (elements && elements->size() == 1 && b.can_compute(elements->front()))
+    return elements->front();
   return emit::as_integer(input(index).reshape({}).to(DType::Int64), {});
 }
 
 void attribute_to_input(Move& move, std::string_view name, size_t input) {
   const Ints numbers = move.node.attributes.integers(name);
   const bool is_optional = name == "axes" || name == "split";
-  if (!numbers.empty() || !is_optional || move.node.is(Op::Unsqueeze)) move.node.set_input(input, move.b.ints(numbers));
+  if (!numbers.empty() || !is_optional || move.node.is(Op::Unsqueeze))
+    move.node.set_input(input, move.b.ints(numbers));
   move.node.attributes.erase(name);
 }
 
@@ -119,16 +126,18 @@ void input_to_attribute(Move& move, size_t input, std::string_view name) {
   move.node.set_input(input, nullptr);
 }
 
-void move_node(ir::Node& node, int from) {
+bool move_node(ir::Node& node, int from) {
   Move move = {.node = node, .b = emit::Builder(node), .from = from, .to = node.opset()};
-  if (node.is(Op::Other)) return;
+  if (node.is(Op::Other)) return false;
   const auto form = ops::since_version(node.op(), from);
-  if (form && form == ops::since_version(node.op(), move.to) && ops::exists(node.op(), move.to)) return;
+  if (form && form == ops::since_version(node.op(), move.to) && ops::exists(node.op(), move.to))
+    return false;
   const size_t first_new_value = move.b.model().value_count();
   const Respelling respell = respellings().find(node.op());
   Values results = respell != nullptr ? respell(move) : Values{};
   if (results.empty()) results = conform(move);
   if (!results.empty()) replace_outputs(node, results, first_new_value);
+  return move.needs_filled_inputs;
 }
 
 }  // namespace onnxsmith::opt::opset

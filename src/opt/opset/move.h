@@ -25,6 +25,8 @@ struct Move {
   emit::Builder b;
   int from = 0;
   int to = 0;
+  /// Set where the new form is exact only while no axis of an input is empty.
+  bool needs_filled_inputs = false;
 
   /// Whether the move crosses the change that `opset` brought, in that direction.
   bool rises_to(int opset) const { return from < opset && to >= opset; }
@@ -34,7 +36,9 @@ struct Move {
   bool has_operator() const { return b.supports(node.op(), node.input(0)->dtype()); }
 
   Array input(size_t index) { return {b, node.input(index)}; }
-  int64_t integer(std::string_view name, int64_t otherwise) const { return node.attributes.integer(name, otherwise); }
+  int64_t integer(std::string_view name, int64_t otherwise) const {
+    return node.attributes.integer(name, otherwise);
+  }
   /// The attribute "axis", not negative.
   int64_t axis(int64_t otherwise) const;
   /// The elements of an input. Throws, calling it `what`, if it is not constant.
@@ -70,7 +74,7 @@ void add_resize(Respellings& all);
 void attribute_to_input(Move& move, std::string_view name, size_t input);
 void input_to_attribute(Move& move, size_t input, std::string_view name);
 
-/// Gives the node the form of its graph's opset, or replaces it.
-void move_node(ir::Node& node, int from);
+/// Gives the node the form of its graph's opset, or replaces it. Gives `needs_filled_inputs`.
+bool move_node(ir::Node& node, int from);
 
 }  // namespace onnxsmith::opt::opset

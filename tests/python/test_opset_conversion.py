@@ -1,0 +1,162 @@
+"""`optimize` moves a model to another opset exactly, or says what stands in the way."""
+
+import numpy as np
+import onnx
+import pytest
+from reference import RUNTIME_ERRORS, load
+from test_onnx_nodes import cases, wrong_outputs  # noqa: F401  (the fixture)
+
+import onnxsmith
+
+NEWEST = 28
+
+
+def convert(model, opset, **options):
+    result = onnxsmith.optimize(model, opset_version=opset, quiet=True, **options)
+    converted = result.model
+    if isinstance(converted, bytes):
+        converted = onnx.ModelProto.FromString(converted)
+    onnx.checker.check_model(converted, full_check=True)
+    assert [entry.version for entry in converted.opset_import if not entry.domain] == [opset]
+    return converted
+
+
+def with_constant_arguments(case):
+    """Short lists after the first input become constants, as they are in real models."""
+    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    model.ir_version = max(model.ir_version, 4)
+    feeds = dict(case.inputs)
+    for value in list(model.graph.input)[1:]:
+        data = feeds[value.name]
+        if value.type.HasField("tensor_type") and data.ndim < 2:
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(feeds.pop(value.name), value.name)
+            )
+            model.graph.input.remove(value)
+    return model, feeds
+
+
+def move_node_tests(cases, route):  # noqa: F811
+    """Converts each case along a route of opsets. Gives the share that got through."""
+    failures, moved, count = [], 0, 0
+    for case in cases:
+        model, feeds = with_constant_arguments(case)
+        try:
+            is_old = any(not entry.domain and entry.version < 7 for entry in model.opset_import)
+            if is_old or "_expanded" in case.name or wrong_outputs(model, feeds, case):
+                continue
+        except RUNTIME_ERRORS:
+            continue
+        count += 1
+        try:
+            for opset in route:
+                model = convert(model, opset, verify=False)
+                if wrong := wrong_outputs(model, feeds, case):
+                    failures.append(f"{case.name} at {opset}: {wrong} changed")
+            moved += 1
+        except onnxsmith.UnsupportedError as error:
+            assert "opset that works" in str(error), case.name
+        except Exception as error:
+            failures.append(f"{case.name} at {opset}: {error}")
+    assert not failures, "\n".join(failures)
+    return moved / count
+
+
+@pytest.mark.parametrize(
+    ("route", "share"),
+    [
+        ((10, NEWEST), 0.6),
+        pytest.param((NEWEST,), 0.9, marks=pytest.mark.sweep),
+        pytest.param((18,), 0.8, marks=pytest.mark.sweep),
+        pytest.param((13, 21), 0.7, marks=pytest.mark.sweep),
+        pytest.param((11, 17), 0.7, marks=pytest.mark.sweep),
+        pytest.param((9, 12), 0.5, marks=pytest.mark.sweep),
+        pytest.param((7, 10, 14), 0.3, marks=pytest.mark.sweep),
+    ],
+    ids=str,
+)
+def test_node_tests_keep_their_outputs(cases, route, share):  # noqa: F811
+    assert move_node_tests(cases, route) > share
+
+
+def parse(opset, graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {graph}')
+
+
+IMAGE = "(float[N, 2, 4, 6] x) => (float[?, ?, ?, ?] y)"
+CHANGED_MEANINGS = {
+    "softmax over all later axes": (11, 13, IMAGE + "{ y = Softmax(x) }"),
+    "softmax over one axis": (13, 11, IMAGE + "{ y = Softmax<axis = 1>(x) }"),
+    "nearest rounds both ways": (
+        10,
+        13,
+        IMAGE + "<float[4] s = {1, 1, 0.6, 1.7}> { y = Resize(x, s) }",
+    ),
+    "upsample": (
+        7,
+        18,
+        IMAGE + '{ y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(x) }',
+    ),
+    "half pixels by gathering": (
+        18,
+        10,
+        IMAGE + '<float[4] s = {1, 1, 2, 1.5}> { y = Resize<mode = "linear">(x, , s) }',
+    ),
+    "einsum": (
+        18,
+        11,
+        IMAGE + '{ y = Einsum<equation = "bhqd,bhkd->bhqk">(x, x) }',
+    ),
+    "inside a branch": (
+        18,
+        11,
+        IMAGE
+        + """<int64[1] axes = {-1}, float zero = {0}> {
+          total = ReduceSum<keepdims = 0>(x)
+          c = Greater(total, zero)
+          y = If(c) <then_branch = t () => (float[N, 2, 4, 1] p) { p = ReduceMean(x, axes) },
+                     else_branch = e () => (float[N, 2, 4, 1] q) { m = ReduceMax(x, axes)  q = Mish(m) }>
+        }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHANGED_MEANINGS)
+def test_operators_whose_meaning_changed(name):
+    source, target, graph = CHANGED_MEANINGS[name]
+    model = parse(source, graph)
+    converted = convert(model, target, require_verified=True)
+    for batch in (1, 3):
+        feeds = {"x": np.random.default_rng(batch).normal(size=(batch, 2, 4, 6)).astype(np.float32)}
+        (expected,), (actual,) = (load(each).run(None, feeds) for each in (model, converted))
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(9, 4), (11, 6), (13, 7), (21, 10)])
+def test_the_ir_version_is_the_lowest_that_fits(opset, ir_version):
+    assert convert(parse(18, IMAGE + "{ y = Relu(x) }"), opset).ir_version == ir_version
+
+
+def test_a_refusal_names_the_node_and_the_lowest_opset():
+    model = parse(
+        21, IMAGE + "{ [pool] y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2]>(x) }"
+    )
+    with pytest.raises(onnxsmith.UnsupportedError, match=r"(?s)'pool'.*dilations.*lowest.* is 19"):
+        convert(model, 13)
+
+
+def test_a_reshape_that_takes_empty_inputs_only_in_newer_opsets_is_reported():
+    model = parse(
+        18,
+        """(float[N, M] x) => (float[M, N] y) <int64[2] order = {1, 0}>
+        { s = Shape(x)  t = Gather(s, order)  y = Reshape<allowzero = 1>(x, t) }""",
+    )
+    result = onnxsmith.optimize(model, opset_version=13, quiet=True)
+    assert result.verified
+    assert any("size 0" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("node", ["Mul(x)", "Relu()", "Gemm(x)", 'Div(x, "")', "Neg(x, x)"])
+def test_a_node_with_the_wrong_number_of_inputs_is_refused(node):
+    with pytest.raises(onnxsmith.Error, match="is not valid in opset 18"):
+        onnxsmith.optimize(parse(18, f"{IMAGE} {{ y = {node} }}"))
