@@ -1,4 +1,4 @@
-"""The arguments that the operations share, checked and in the form that the native library takes."""
+"""The arguments that the operations share, checked and converted for the native library."""
 
 from __future__ import annotations
 

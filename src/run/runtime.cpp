@@ -171,6 +171,7 @@ void check(OrtStatus* status) {
   std::string message = without_source_places(ort().GetErrorMessage(status));
   ort().ReleaseStatus(status);
   for (char& letter : message) letter = letter == '\n' ? ' ' : letter;
+  message.erase(message.find_last_not_of(". ") + 1);
   fail("ONNX Runtime: {}", printable(trim(message)));
 }
 

@@ -10,7 +10,8 @@ import onnxruntime
 
 COMMAND = shutil.which("onnxsmith")
 ENDLESS_LOOP = """(float x) => (float y) { y = Loop(most, yes, x) <
-    body = b (int64 i, bool go, float v) => (bool on, float w) { on = Identity(go) w = Sin(v) }> }"""
+    body = b (int64 i, bool go, float v) => (bool on, float w) {
+        on = Identity(go) w = Sin(v) }> }"""
 
 
 def call(*arguments, **options):

@@ -130,7 +130,8 @@ def test_shape_keeps_and_renames_axes(model, out):
 
 
 def test_shape_of_several_inputs_with_colons(tmp_path, out):
-    graph = '(float[n,a] "in:0", float[n,b] "in:1") => (float[n,c] y) { y = Concat<axis=1>("in:0", "in:1") }'
+    graph = """(float[n,a] "in:0", float[n,b] "in:1") => (float[n,c] y) {
+        y = Concat<axis=1>("in:0", "in:1") }"""
     model = write(tmp_path / "in.onnx", graph)
     report("optimize", "--shape", "in:0:2x3,in:1:2x4", model, out)
     assert shape_of(onnx.load(out).graph.output[0]) == [2, 7]
@@ -341,7 +342,8 @@ def test_run_on_generated_inputs(model, tmp_path):
 
 
 def test_run_gives_sequences_optionals_and_its_own_inputs(tmp_path):
-    graph = """(float[4] x) => (seq(float[2]) s, optional(float[4]) some, optional(float[4]) none, float[4] x) {
+    graph = """(float[4] x) => (
+        seq(float[2]) s, optional(float[4]) some, optional(float[4]) none, float[4] x) {
         s = SplitToSequence(x, two) some = Optional(x) none = Optional<type = float[4]>() }"""
     model = write(tmp_path / "m.onnx", graph, two=np.int64(2))
     np.save(tmp_path / "in.npy", np.arange(4))

@@ -257,8 +257,8 @@ def test_the_seed_decides_the_inputs(verify):
 
 PAIRED = {
     "paired by name": "(float[n] x) => (float[n] z, float[n] y) { y = Neg(x) z = Abs(x) }",
-    "outputs were paired by position": "(float[n] x) => (float[n] a, float[n] b) { a = Neg(x) b = Abs(x) }",
-    "inputs were paired by position": "(float[n] v) => (float[n] y, float[n] z) { y = Neg(v) z = Abs(v) }",
+    "outputs were paired": "(float[n] x) => (float[n] a, float[n] b) { a = Neg(x) b = Abs(x) }",
+    "inputs were paired": "(float[n] v) => (float[n] y, float[n] z) { y = Neg(v) z = Abs(v) }",
     "both ran at n=5": "(float[5] x) => (float[5] y, float[5] z) { y = Neg(x) z = Abs(x) }",
 }
 
