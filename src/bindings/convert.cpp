@@ -6,6 +6,14 @@
 
 namespace onnxsmith::bindings {
 
+std::vector<NamedTensor> to_named_tensors(const nb::dict& tensors) {
+  std::vector<NamedTensor> named;
+  for (const auto [name, tensor] : tensors) {
+    named.push_back({nb::cast<std::string>(name), nb::cast<Tensor>(tensor)});
+  }
+  return named;
+}
+
 api::CheckOptions to_check_options(const nb::dict& options) {
   api::CheckOptions check;
   check.inputs = to_named_tensors(nb::cast<nb::dict>(options["inputs"]));
