@@ -1,6 +1,7 @@
 """Export PyTorch models to ONNX, optimize them, and check the result."""
 
 from . import _native
+from ._custom import Graph, Value
 from ._errors import CaptureError, Error, MismatchError, UnsupportedError
 from ._export import export
 from ._optimize import OptimizeResult, list_rules, optimize
@@ -11,10 +12,12 @@ from ._verify import VerifyResult, verify
 __all__ = [
     "CaptureError",
     "Error",
+    "Graph",
     "MismatchError",
     "OptimizeResult",
     "Result",
     "UnsupportedError",
+    "Value",
     "VerifyResult",
     "export",
     "list_rules",

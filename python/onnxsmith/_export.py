@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import _native
+from ._custom import CustomForm, native_forms
 from ._errors import Error, UnsupportedError
 from ._options import check_options, read_result, to_count, to_path
 from ._result import Result
 
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
 
+_ATEN_FALLBACK = "OperatorExportTypes.ONNX_ATEN_FALLBACK"
 # Arguments of torch.onnx.export that do not change what the file computes.
 _WITHOUT_EFFECT = {
     "artifacts_dir",
@@ -36,7 +38,7 @@ _WITHOUT_EFFECT = {
 _ONLY_AS_DEFAULT = {
     "custom_translation_table": ("None", "{}"),
     "export_params": ("True",),
-    "operator_export_type": ("None", "OperatorExportTypes.ONNX"),
+    "operator_export_type": ("None", "OperatorExportTypes.ONNX", _ATEN_FALLBACK),
 }
 
 
@@ -59,6 +61,8 @@ def export(
     keep_initializers_as_inputs: bool | None = False,
     dynamo: bool = True,
     training: Any = False,
+    custom_operators: Mapping[Any, CustomForm] | None = None,
+    aten_fallback: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
@@ -90,6 +94,8 @@ def export(
         dynamo: Capture with `torch.export`, and trace only if that fails. False traces at once.
         training: True exports Dropout and BatchNorm in their training form. It may be a
             `torch.onnx.TrainingMode`.
+        custom_operators: By operator, a function `form(g, **arguments)` that writes its nodes.
+        aten_fallback: Whether an `aten` operator without a lowering may become an ATen node.
         rtol: The difference that passes, as a share of an output's largest magnitude.
         atol: An absolute difference that passes on top of that.
         require_verified: Raise, and write nothing, where no comparison can be made.
@@ -119,6 +125,9 @@ def export(
         "input_names": _names(input_names),
         "output_names": _names(output_names),
         "output_axes": {},
+        "custom_operators": native_forms(custom_operators),
+        "aten_fallback": bool(aten_fallback)
+        or str(torch_onnx_options.get("operator_export_type")) == _ATEN_FALLBACK,
         "check": check_options(
             seed=seed, provider=provider, rtol=rtol, atol=atol, require_verified=require_verified
         ),

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "io/onnx.h"
 #include "opt/pipeline.h"
+#include "verify/subject.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -30,7 +31,7 @@ std::string study_path(const std::string& path) {
 class Exporter {
  public:
   Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
-      : options_(options), lowered_(aten::lower(program, options.opset)) {
+      : options_(options), lowered_(aten::lower(program, options.opset, options.extensions)) {
     name_ports(lowered_.model->graph(), options);
     if (options.optimize) rules_ = opt::all_rules();
     result_.path = path;
@@ -60,6 +61,10 @@ class Exporter {
   }
 
   Result against(Oracle& oracle) {
+    if (const auto cause = foreign_obstacle()) {
+      note_unverified(*cause, options_.check, result_);
+      return without_check();
+    }
     ExportCheck check(lowered_, oracle, options_.check);
     const auto optimized = verify::optimize_checked(
         *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
@@ -82,6 +87,17 @@ class Exporter {
     auto copy = lowered_.model->clone();
     ir::remove_dead_nodes(copy->graph());
     return copy;
+  }
+
+  /// Why the model does not load, if it has nodes of other domains. Without those, that is a fault.
+  std::optional<std::string> foreign_obstacle() const {
+    if (lowered_.model->opset_imports.size() < 2) return std::nullopt;
+    try {
+      const verify::Subject loaded(*live_copy(), {.provider = options_.check.provider});
+      return std::nullopt;
+    } catch (const Error& error) {
+      return formatted("the model has an operator that is not ONNX's own: {}", error.what());
+    }
   }
 
   void write(ir::Model& model, const std::string& path) const {

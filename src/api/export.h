@@ -9,6 +9,7 @@
 #include "api/check_options.h"
 #include "api/oracle.h"
 #include "api/result.h"
+#include "aten/extensions.h"
 #include "aten/program.h"
 
 namespace onnxsmith::api {
@@ -27,6 +28,7 @@ struct ExportOptions {
   std::vector<std::string> input_names, output_names;
   /// Names for dynamic axes of outputs, by output and axis, where they have none from an input.
   std::map<std::string, std::map<int64_t, std::string>> output_axes;
+  aten::Extensions extensions;
   CheckOptions check;
 };
 

@@ -31,9 +31,22 @@ Datum converted(Builder& b, const Datum& result, const Datum& target) {
 
 Datum lower_call(Builder& b, const Step& step, const Call& call) {
   const Lowering lowering = step.op.lowering;
-  if (lowering == nullptr) return apply_form(b, *step.form, call, step.instruction->captured);
-  const Datum own = call.is_complex() ? lower_complex(b, call, lowering) : lowering(b, call);
-  return step.form != nullptr ? apply_form(b, *step.form, call, types_of(own)) : own;
+  if (lowering == nullptr) {
+    const auto& captured = step.instruction->captured;
+    return captured ? apply_form(b, *step.form, call, *captured) : apply_form(b, *step.form, call);
+  }
+  const auto lower = [&] {
+    return call.is_complex() ? lower_complex(b, call, lowering) : lowering(b, call);
+  };
+  if (step.form == nullptr) return lower();
+  // The lowering tells the types, unless its refusal is why there is a form.
+  CapturedResult expected;
+  try {
+    expected = types_of(lower());
+  } catch (const Unsupported&) {
+    return apply_form(b, *step.form, call);
+  }
+  return apply_form(b, *step.form, call, expected);
 }
 
 /// Whether an `out` argument must be resized, which gives it new memory.

@@ -127,7 +127,7 @@ Datum apply_form(Builder& b, const CustomForm& form, const Call& call,
                  const CapturedResult& expected) {
   if (call.is_complex()) unsupported("a custom form cannot take complex tensors");
   if (expected.types.empty()) {
-    unsupported("it gives no tensor whose type is known. Return what it computes");
+    unsupported("a form cannot change its arguments. Make the operator return new tensors");
   }
   const Datum::List results =
       items_of(&form == &kAtenFallback ? aten_node(b, call, expected) : form(b, call));
@@ -137,6 +137,19 @@ Datum apply_form(Builder& b, const CustomForm& form, const Call& call,
   }
   for (size_t i = 0; i < results.size(); ++i) settle(b, results[i], expected.types[i]);
   return expected.is_list ? results : results[0];
+}
+
+Datum apply_form(Builder& b, const CustomForm& form, const Call& call) {
+  if (&form == &kAtenFallback) unsupported("an ATen node needs the types that torch.export finds");
+  Datum result = form(b, call);
+  for (const ir::Type& type : types_of(result).types) {
+    if (type.dtype == DType::Unknown || !type.shape) {
+      unsupported(
+          "the type of what its custom form gives is not known. End it with ONNX's own Cast and "
+          "Reshape");
+    }
+  }
+  return result;
 }
 
 CapturedResult types_of(const Datum& result) {

@@ -40,6 +40,8 @@ Values foreign_node(Builder& b, const ForeignOperator& op, const Values& inputs,
 /// Calls a form, and settles the types of its results.
 Datum apply_form(Builder& b, const CustomForm& form, const Call& call,
                  const CapturedResult& expected);
+/// The same where nothing is expected, so the form must leave no type unknown.
+Datum apply_form(Builder& b, const CustomForm& form, const Call& call);
 /// What another way to compute the same call has given.
 CapturedResult types_of(const Datum& result);
 

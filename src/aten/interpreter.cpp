@@ -211,6 +211,8 @@ Variable Interpreter::evaluate(const Argument& argument) {
   if (const auto* real = std::get_if<double>(&value)) return {Datum(*real)};
   if (const auto* text = std::get_if<std::string>(&value)) return {Datum(*text)};
   if (const auto* dtype = std::get_if<DType>(&value)) return {Datum(*dtype)};
+  if (const auto* tensor = std::get_if<Tensor>(&value))
+    return on_its_own(memory_, b_.constant(*tensor));
   const auto* list = std::get_if<Arguments>(&value);
   if (list == nullptr) return {};
   Variables items;

@@ -66,12 +66,10 @@ void add_own_outputs(Builder& b, const Program& program, const Datum::List& resu
 
 }  // namespace
 
-std::vector<std::string> missing_operators(const Program& program) {
-  std::vector<Missing> missing;
-  find_missing(make_plan(program.main, {}), missing);
-  std::vector<std::string> targets;
-  for (const Missing& entry : missing) targets.push_back(entry.first->target);
-  return targets;
+bool has_lowering(const Instruction& instruction) {
+  const Operator op = resolve(instruction);
+  return op.lowering != nullptr || op.effect == Operator::Effect::Ignored ||
+         Interpreter::is_built_in(instruction.target);
 }
 
 Lowered lower(const Program& program, int opset, const Extensions& extensions) {

@@ -29,8 +29,9 @@ struct Lowered {
   std::vector<std::string> warnings;
 };
 
-/// The targets that the program needs and that have no lowering, each once.
-std::vector<std::string> missing_operators(const Program& program);
+/// Whether the call needs neither a custom form nor a decomposition. Only the names of its
+/// arguments matter.
+bool has_lowering(const Instruction& instruction);
 
 /// Throws `Unsupported` with all operators that are missing, or with the first call that has no
 /// exact form, and the user's source line of each.

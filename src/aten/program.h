@@ -23,9 +23,10 @@ struct Block;
 struct Argument;
 using Arguments = std::vector<Argument>;
 
-/// Devices, layouts and memory formats are strings: "cpu", "strided", "channels_last".
+/// Devices, layouts and memory formats are strings: "cpu", "strided", "channels_last". A tensor is
+/// a constant that capture left inside of a block.
 struct Argument {
-  std::variant<std::monostate, bool, int64_t, double, std::string, DType, Ref, Arguments,
+  std::variant<std::monostate, bool, int64_t, double, std::string, DType, Ref, Tensor, Arguments,
                std::shared_ptr<const Block>>
       value;
 };
@@ -53,7 +54,7 @@ struct Instruction {
   bool unpacks = false;
   std::shared_ptr<const ir::Origin> origin;
   /// Only needed for an operator that has no lowering.
-  CapturedResult captured;
+  std::optional<CapturedResult> captured;
 };
 
 struct Block {

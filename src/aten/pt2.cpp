@@ -212,10 +212,10 @@ void read_node(const Json& node, const Json& graph, Context context, Block& bloc
     }
   }
   if (resolve(instruction).lowering == nullptr) {
-    instruction.captured.is_list = instruction.unpacks;
+    instruction.captured = {.is_list = instruction.unpacks};
     for (const std::string& name : instruction.results) {
       const Json* meta = member(graph.at("tensor_values"), name);
-      instruction.captured.types.push_back(read_type(meta, *context.symbols));
+      instruction.captured->types.push_back(read_type(meta, *context.symbols));
     }
   }
   block.instructions.push_back(std::move(instruction));

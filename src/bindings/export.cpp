@@ -9,6 +9,7 @@
 
 #include "api/json.h"
 #include "bindings/convert.h"
+#include "bindings/custom.h"
 #include "bindings/fields.h"
 #include "bindings/gil.h"
 
@@ -59,6 +60,7 @@ api::ExportOptions to_export_options(const nb::dict& fields) {
   read_field(fields, "input_names", options.input_names);
   read_field(fields, "output_names", options.output_names);
   read_field(fields, "output_axes", options.output_axes);
+  options.extensions = to_extensions(fields);
   return options;
 }
 
@@ -79,6 +81,7 @@ std::string export_file(const nb::bytes& pt2, const nb::bytes& path, const nb::d
 }  // namespace
 
 void bind_export(nb::module_& module) {
+  bind_custom(module);
   module.def("validate_export", [](const nb::bytes& path, const nb::dict& fields) {
     api::validate(to_export_options(fields), to_path(path));
   });

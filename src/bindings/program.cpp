@@ -22,6 +22,8 @@ std::string_view text(nb::handle string) { return nb::cast<std::string_view>(str
 
 class BlockReader {
  public:
+  explicit BlockReader(const aten::SymbolTable& symbols) : symbols_(symbols) {}
+
   /// (parameters, instructions, results)
   aten::Block block(nb::handle fields) {
     aten::Block block = {.parameters = nb::cast<std::vector<std::string>>(fields[0])};
@@ -30,7 +32,8 @@ class BlockReader {
     return block;
   }
 
-  /// A plain value, a list, or a tagged one: ("ref", name), ("dtype", code), ("block", block).
+  /// A plain value, a list, or a tagged one: ("ref", name), ("dtype", code), ("tensor", tensor),
+  /// ("block", block).
   aten::Argument argument(nb::handle item) {
     if (item.is_none()) return {};
     if (nb::isinstance<nb::bool_>(item)) return {nb::cast<bool>(item)};
@@ -47,12 +50,14 @@ class BlockReader {
     }
     const std::string_view tag = text(item[0]);
     if (tag == "ref") return {aten::Ref{std::string(text(item[1]))}};
+    if (tag == "tensor") return {nb::cast<Tensor>(item[1])};
     if (tag == "dtype") return {dtype_from_code(nb::cast<int64_t>(item[1]))};
     return {std::make_shared<const aten::Block>(block(item[1]))};
   }
 
  private:
-  /// (result, target, argument names, arguments, module, traceback)
+  /// (result, target, argument names, arguments, module, traceback), and for an operator without a
+  /// lowering what `captured` reads.
   aten::Instruction instruction(nb::handle fields) {
     aten::Instruction instruction = {.target = aten::target_name(text(fields[1])),
                                      .results = {std::string(text(fields[0]))},
@@ -62,7 +67,24 @@ class BlockReader {
       instruction.arguments.push_back(
           {std::string(text(names[instruction.arguments.size()])), argument(item)});
     }
+    if (nb::len(fields) > 6) instruction.captured = captured(fields[6]);
     return instruction;
+  }
+
+  /// (whether it is a list, items). An item is (dtype, sizes), or None if it is no tensor.
+  aten::CapturedResult captured(nb::handle fields) const {
+    aten::CapturedResult result = {.is_list = nb::cast<bool>(fields[0])};
+    for (const nb::handle item : fields[1]) {
+      ir::Type& type = result.types.emplace_back();
+      if (item.is_none()) continue;
+      type = ir::Type::tensor(dtype_from_code(nb::cast<int64_t>(item[0])), ir::Shape());
+      for (const nb::handle size : item[1]) {
+        type.shape->push_back(nb::isinstance<nb::str>(size)
+                                  ? aten::captured_size(text(size), symbols_)
+                                  : nb::cast<int64_t>(size));
+      }
+    }
+    return result;
   }
 
   std::shared_ptr<const ir::Origin> origin(std::string_view module, std::string_view traceback) {
@@ -71,6 +93,7 @@ class BlockReader {
     return std::make_shared<const ir::Origin>(ir::Origin{std::string(module), source->second});
   }
 
+  const aten::SymbolTable& symbols_;
   /// By traceback. Python keeps those alive while we read.
   std::map<std::string_view, std::string> sources_;
 };
@@ -89,7 +112,7 @@ aten::Input read_input(nb::handle fields, aten::SymbolTable& symbols) {
   using Kind = aten::Input::Kind;
   aten::Input input = {.kind = input_kind(text(fields[0])), .name = std::string(text(fields[1]))};
   if (input.kind == Kind::Literal) {
-    input.literal = BlockReader().argument(fields[2]);
+    input.literal = BlockReader(symbols).argument(fields[2]);
     return input;
   }
   if (input.kind == Kind::Tensor || input.kind == Kind::Integer) {
@@ -125,8 +148,8 @@ aten::SymbolTable read_symbols(const nb::list& rows) {
 
 void read_program(aten::Program* place, const nb::tuple& main, const nb::list& symbol_rows,
                   const nb::list& inputs, const std::vector<std::optional<std::string>>& updates) {
-  aten::Program program = {.main = BlockReader().block(main)};
   aten::SymbolTable symbols = read_symbols(symbol_rows);
+  aten::Program program = {.main = BlockReader(symbols).block(main)};
   for (const nb::handle input : inputs) program.inputs.push_back(read_input(input, symbols));
   for (const auto& parameter : updates) program.outputs.push_back({.updates = parameter});
   std::construct_at(place, std::move(program));
@@ -135,7 +158,7 @@ void read_program(aten::Program* place, const nb::tuple& main, const nb::list& s
 bool has_lowering(std::string_view target, const std::vector<std::string>& argument_names) {
   aten::Instruction call = {.target = aten::target_name(target)};
   for (const std::string& name : argument_names) call.arguments.push_back({.name = name});
-  return aten::missing_operators({.main = {.instructions = {std::move(call)}}}).empty();
+  return aten::has_lowering(call);
 }
 
 }  // namespace

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -16,17 +15,22 @@ from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from .. import _native
 from .captured import Captured
-from .program import describe_operator, subgraph_at
+from .program import describe_operator, has_lowering, held_at
 
 # How many levels of decompositions may stand on each other.
 _DEEPEST = 6
 
 
-def expand_missing_operators(captured: Captured) -> None:
+def expand_missing_operators(captured: Captured, with_forms: Collection[str]) -> None:
     """Calls that cannot be expanded stay, for the one error that lists all that are missing."""
-    is_missing = functools.cache(_is_missing)
+
+    def is_missing(target: Any) -> bool:
+        if has_lowering(target):
+            return False
+        name = describe_operator(target)[0]
+        return name not in with_forms and name.rpartition(".")[0] not in with_forms
+
     for node in _calls(captured.graph, captured.root):
         if isinstance(node.target, OpOverload) and is_missing(node.target):
             # A decomposition may fail in any way; the operator is then simply missing.
@@ -35,16 +39,11 @@ def expand_missing_operators(captured: Captured) -> None:
                     captured.expansions[node] = expansion
 
 
-def _is_missing(target: Any) -> bool:
-    return not _native.has_lowering(*describe_operator(target))
-
-
 def _calls(graph: Graph, root: nn.Module) -> Iterator[Node]:
     for node in graph.nodes:
         if node.op == "call_function":
             yield node
-        elif node.op == "get_attr":
-            subgraph = subgraph_at(root, node)
+        elif node.op == "get_attr" and isinstance(subgraph := held_at(root, node), GraphModule):
             yield from _calls(subgraph.graph, subgraph)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,9 @@ def export_live(request: Request, path: bytes, options: dict[str, Any]) -> tuple
     axes = request_axes(example, request.dynamic_shapes, request.dynamic_axes)
 
     with in_mode(None if is_program else model, request.training):
-        captured, sizes, notes = _capture(model, example, axes, request.dynamo)
+        captured, sizes, notes = _capture(
+            model, example, axes, request.dynamo, options["custom_operators"]
+        )
         if not options["verify"] and not is_program:  # else the oracle tries them
             notes += [f"the file holds only while {text}" for text in sizes.assumptions()]
         result = _native.export_program(
@@ -62,7 +64,11 @@ def export_live(request: Request, path: bytes, options: dict[str, Any]) -> tuple
 
 
 def _capture(
-    model: nn.Module | ExportedProgram, example: Example, axes: Axes, dynamo: bool
+    model: nn.Module | ExportedProgram,
+    example: Example,
+    axes: Axes,
+    dynamo: bool,
+    with_forms: Collection[str],
 ) -> tuple[Captured, Sizes, list[str]]:
     if isinstance(model, torch.jit.ScriptModule):
         return read_script(model, example), Sizes.as_asked(example, axes), []
@@ -81,7 +87,7 @@ def _capture(
                 raise failure from failure.__cause__
             return captured, sizes, [f"the model was traced, because {failure}", *notes]
     captured = Captured.from_program(model)
-    expand_missing_operators(captured)
+    expand_missing_operators(captured, with_forms)
     return captured, Sizes.of_program(model, captured.user_values(), example, axes), []
 
 

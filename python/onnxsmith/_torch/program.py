@@ -44,8 +44,10 @@ def describe_block(graph: Graph, root: nn.Module, expansions: Mapping[Node, Grap
     def encode(value: Any) -> Any:
         if isinstance(value, Node):
             if value.op == "get_attr":
-                subgraph = subgraph_at(root, value)
-                return "block", describe_block(subgraph.graph, subgraph, expansions)
+                held = held_at(root, value)
+                if isinstance(held, Tensor):
+                    return "tensor", from_torch(held)
+                return "block", describe_block(held.graph, held, expansions)
             return "ref", value.name
         if isinstance(value, _PLAIN):
             return value
@@ -68,8 +70,9 @@ def describe_block(graph: Graph, root: nn.Module, expansions: Mapping[Node, Grap
         if node.kwargs:
             names = (*names[: len(arguments)], *node.kwargs)
             arguments = (*arguments, *node.kwargs.values())
+        captured = () if has_lowering(node.target) else _result_types(node)
         try:
-            return [(node.name, target, names, encode(arguments), *origin)]
+            return [(node.name, target, names, encode(arguments), *origin, *captured)]
         except UnsupportedError as error:
             source = _native.user_source_line(origin[1])
             raise UnsupportedError(f"cannot export {target}: {error}\n  at {source}") from None
@@ -88,9 +91,9 @@ def describe_block(graph: Graph, root: nn.Module, expansions: Mapping[Node, Grap
     return parameters, instructions, results
 
 
-def subgraph_at(root: nn.Module, node: Node) -> GraphModule:
+def held_at(root: nn.Module, node: Node) -> GraphModule | Tensor:
     value: Any = functools.reduce(getattr, str(node.target).split("."), root)
-    if not isinstance(value, GraphModule):
+    if not isinstance(value, GraphModule | Tensor):
         raise UnsupportedError(f"the {type(value).__name__} {node.target!r} has no form in ONNX")
     return value
 
@@ -105,12 +108,35 @@ def describe_operator(target: Any) -> tuple[str, tuple[str, ...]]:
     return f"{target.__module__}.{target.__name__}", ()
 
 
+@functools.cache
+def has_lowering(target: Any) -> bool:
+    return _native.has_lowering(*describe_operator(target))
+
+
+def _result_types(node: Node) -> list[tuple[bool, list[Any]]]:
+    """One field, unless the graph was traced. No form can stand for a custom operator's writes."""
+
+    def describe(item: Any) -> Any:
+        if not isinstance(item, Tensor):
+            return None
+        sizes = [sympy.srepr(n.node.expr) if isinstance(n, SymInt) else n for n in item.shape]
+        return dtype_code(item.dtype), sizes
+
+    target = node.target
+    if isinstance(target, OpOverload) and target.namespace != "aten" and target._schema.is_mutable:
+        return [(True, [])]
+    if (result := node.meta.get("val")) is None:
+        return []
+    is_list = isinstance(result, list | tuple)
+    return [(is_list, [describe(item) for item in (result if is_list else [result])])]
+
+
 def _call_expansion(
     node: Node, expansion: GraphModule, origin: tuple[str, str]
 ) -> list[tuple[Any, ...]]:
     """A region that takes the node's inputs. Its instructions all have the node's origin."""
     parameters, instructions, results = describe_block(expansion.graph, expansion, {})
-    block = parameters, [(*instruction[:4], *origin) for instruction in instructions], results
+    block = parameters, [(*call[:4], *origin, *call[6:]) for call in instructions], results
     arguments = [("block", block), *(("ref", read.name) for read in node.all_input_nodes)]
     region = "higher_order.wrap", ("",) * len(arguments), arguments, *origin
     if isinstance(node.meta["val"], list | tuple):

@@ -93,7 +93,8 @@ std::optional<Fraction> exact_fraction(const Value* x, int depth = 0) {
 /// `kRounding` is Floor, Ceil, Round, or Cast, which truncates.
 template <Op kRounding>
 Datum lower_to_integer(Builder& b, const Call& call) {
-  if (call.arguments().size() > 1) unsupported("rounding to a number of digits has no exact form");
+  if (call.arguments().size() > 1 && !operand(call, 1).is_none())
+    unsupported("rounding to a number of digits has no exact form");
   if (!is_real(operand(call, 0))) return integer(b, operand(call, 0));
   Value* x = real(b, call, 0);
   if (const auto exact = exact_fraction(x)) {
