@@ -36,25 +36,37 @@ std::optional<int64_t> flatten_axis(const Shape& from, const Shape& to) {
   return std::nullopt;
 }
 
+/// Whether a constant target gives the shape. Beside an empty axis, a -1 has no one meaning.
+bool has_constant_target(const Shape& from, const Shape& to) {
+  const auto target = emit::constant_reshape_target(from, to);
+  if (!target || std::count(target->begin(), target->end(), -1) == 0) return target.has_value();
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if ((*target)[axis] == 0 && !sym::known_less(0, to[axis])) return false;
+  }
+  return true;
+}
+
 /// The view, if it needs no size to be computed at run time; else null.
 Value* view_without_sizes(Builder& b, Value* x, const Shape& shape) {
   if (const auto axes = added_ones(x->shape(), shape)) return emit::unsqueeze(b, x, *axes);
   if (const auto axes = added_ones(shape, x->shape())) return emit::squeeze(b, x, *axes);
-  if (emit::constant_reshape_target(x->shape(), shape)) return emit::reshape(b, x, shape);
+  if (has_constant_target(x->shape(), shape)) return emit::reshape(b, x, shape);
   const auto axis = flatten_axis(x->shape(), shape);
   if (!axis || !b.supports(Op::Flatten, x->dtype())) return nullptr;
   return b.op(Op::Flatten, {x}, {{"axis", *axis}});
 }
 
 /// Without `allowzero`, a size that turns out to be 0 makes Reshape copy its input's instead.
-bool zero_could_copy(const Builder& b, const Shape& from, const Shape& to) {
-  if (ops::has_attribute(Op::Reshape, b.opset(), "allowzero")) return false;
+bool zero_could_copy(const Shape& from, const Shape& to, EmptyAxes empty) {
+  int risks = 0;
   for (size_t axis = 0; axis < to.size(); ++axis) {
-    if (!to[axis].presumed_positive() && (axis >= from.size() || from[axis] != to[axis])) {
-      return true;
-    }
+    if (sym::known_less(0, to[axis])) continue;
+    if (axis < from.size() && to[axis] != 0 && sym::exact_div(from[axis], to[axis])) continue;
+    if (!to[axis].presumed_positive()) return true;
+    ++risks;
   }
-  return false;
+  // One such copy fills an empty tensor's shape, which fails. With two, one may hide the other.
+  return risks > (empty == EmptyAxes::MayFail ? 1 : 0);
 }
 
 /// The axes of `shape` that make up each of `sizes`, in turn.
@@ -123,16 +135,22 @@ Node* only_view_reader(const Value* value) {
   return views_it && is_shaped(*node) ? node : nullptr;
 }
 
-Value* view_as(Builder& b, Value* x, const Shape& shape) {
+Value* view_as(Builder& b, Value* x, const Shape& shape, EmptyAxes empty) {
   if (const Node* view = view_producer(x); view != nullptr && x->shape() != shape) {
     x = view->input(0);
   }
   if (Value* plain = view_without_sizes(b, x, shape)) return plain;
-  if (zero_could_copy(b, x->shape(), shape)) {
-    unsupported("before opset 14, Reshape cannot take a size that may be 0");
+
+  ir::Attributes attributes;
+  if (zero_could_copy(x->shape(), shape, EmptyAxes::MustRun)) {
+    if (ops::has_attribute(Op::Reshape, b.opset(), "allowzero")) {
+      attributes.set("allowzero", 1);
+    } else if (zero_could_copy(x->shape(), shape, empty)) {
+      unsupported("before opset 14, Reshape cannot take a size that may be 0");
+    }
   }
   for (int64_t axis = 0; axis < x->rank(); ++axis) b.offer_size(x, axis);
-  return emit::reshape(b, x, shape);
+  return b.op(Op::Reshape, {x, b.vector(shape)}, attributes);
 }
 
 Ints inverse_order(const Ints& order) {
@@ -209,7 +227,7 @@ Rearrangement::Plan Rearrangement::plan() const {
   if (const auto source_groups = group_axes(from, source_sizes)) {
     const Ints order = joined(permuted(*source_groups, places));
     if (const auto direct = place_ones(from, order, shape_)) return {from, *direct};
-    if (!result_groups || emit::constant_reshape_target(permuted(from, order), shape_)) {
+    if (!result_groups || has_constant_target(permuted(from, order), shape_)) {
       return {from, order};
     }
   }

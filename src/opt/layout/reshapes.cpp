@@ -21,7 +21,7 @@ bool target_fits(const Node& reshape, const Value& source) {
   const Value& input = *reshape.input(0);
   for (int64_t axis = 0; axis < std::ssize(*sizes); ++axis) {
     const Expr& size = (*sizes)[axis];
-    if (size.presumed_positive() || sym::known_unequal(size, 0)) continue;
+    if (sym::known_unequal(size, 0)) continue;
     if (!source.has_shape() || !input.has_shape()) return false;
     if (axis >= std::min(source.rank(), input.rank())) return false;
     if (source.dim(axis) != input.dim(axis)) return false;
