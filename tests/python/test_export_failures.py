@@ -212,9 +212,17 @@ def test_script_modules(traced, onnx_path):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_script_module_with_control_flow(onnx_path):
-    class Model(nn.Module):
+    class Branch(nn.Module):
         def forward(self, x):
-            return x * 2 if bool(x.sum() > 0) else x
+            return x * 2 if bool(x.sum() > 0) else x[:1]
 
-    script = torch.jit.script(Model())
-    assert "control flow" in failure(onnxsmith.UnsupportedError, script, torch.ones(2), onnx_path)
+    class Loop(nn.Module):
+        def forward(self, x):
+            for _ in range(x.shape[0]):
+                x = x.sin()
+            return x
+
+    script = torch.jit.script(Loop())
+    assert "a loop" in failure(onnxsmith.UnsupportedError, script, torch.ones(2), onnx_path)
+    assert onnxsmith.export(torch.jit.script(Branch()), torch.ones(2), onnx_path).verified
+    assert_matches(onnx_path, Branch(), (torch.ones(2),), (-torch.ones(2),))

@@ -85,7 +85,7 @@ class Oracle:
             {v.name: _moved(v, step * n) for n, v in enumerate(variables, 1)} for step in _STEPS
         ]
         alike = [{v.name: _moved(v, step) for v in variables} for step in _STEPS]
-        if not self._try_any(filter(self._is_captured, [*apart, *alike])):
+        if not self._try_any([*apart, *alike]):
             self._try_each_alone(variables, example)
         if isinstance(self._source, nn.Module):
             self._try_beyond_capture(variables, example)
@@ -110,7 +110,7 @@ class Oracle:
     def _try_each_alone(self, variables: list[Variable], example: Assignment) -> None:
         for variable in variables:
             moved = ({**example, variable.name: _moved(variable, step)} for step in _STEPS)
-            if not self._try_any(filter(self._is_captured, moved)):
+            if not self._try_any(moved):
                 self.warnings.append(
                     f"the axis {variable.name!r} was verified only at the example's size: PyTorch "
                     f"ran at no other{self._last_failure}"
@@ -132,7 +132,9 @@ class Oracle:
                 self.warnings.append(f"the file holds only while {assumption}")
 
         ones = {v.name: 1 if v.asked_low <= 1 else v.example for v in variables}
-        self._try(ones, "Capture assumes that no dynamic size is 1.", advisory=True)
+        self._try(
+            self._sizes.keep_sums(ones), "Capture assumes that no dynamic size is 1.", advisory=True
+        )
 
     def _is_captured(self, assignment: Assignment) -> bool:
         variables = self._sizes.variables.values()
@@ -143,7 +145,9 @@ class Oracle:
         )
 
     def _try_any(self, assignments: Iterable[Assignment]) -> bool:
-        return any(map(self._try, assignments))
+        return any(
+            map(self._try, filter(self._is_captured, map(self._sizes.keep_sums, assignments)))
+        )
 
     def _try(self, assignment: Assignment, advice: str = "", advisory: bool = False) -> bool:
         """Adds a trial at these sizes, if PyTorch runs at them."""

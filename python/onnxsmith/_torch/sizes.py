@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -116,6 +117,23 @@ class Sizes:
             offset = shape[index].xreplace({symbol: 0})
             variable.example = int((size - offset) // (shape[index].xreplace({symbol: 1}) - offset))
 
+    def keep_sums(self, assignment: Assignment) -> Assignment:
+        """An axis that is the sum of two others in the example stays so, as a mask over a cache."""
+        kept = dict(assignment)
+        for first, second, total in itertools.permutations(self.variables.values(), 3):
+            if first.example + second.example == total.example and self._are_related(
+                first, second, total
+            ):
+                kept[total.name] = kept[first.name] + kept[second.name]
+        return kept
+
+    def _are_related(self, *variables: Variable) -> bool:
+        """Whether one guard speaks of them all. A trace has no guards, so there any may be."""
+        if self._environment is None:
+            return not any(variable.is_batch for variable in variables)
+        used = (self._environment.replace(guard.expr).free_symbols for guard in self._guards())
+        return any(all(symbols & set(v.symbols) for v in variables) for symbols in used)
+
     def shapes_at(self, assignment: Assignment) -> list[list[int]]:
         values = self._values(assignment)
         return [
@@ -132,7 +150,7 @@ class Sizes:
             sizes += [] if variable.high is None else [variable.high + 1]
             sizes += [] if variable.low is None else [variable.low - 1]
             for size in sizes:
-                assignment = {**example, variable.name: size}
+                assignment = self.keep_sums({**example, variable.name: size})
                 if (
                     size >= 2
                     and variable.is_asked(size)

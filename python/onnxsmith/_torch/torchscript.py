@@ -1,4 +1,4 @@
-"""Restates a TorchScript graph without control flow as an FX graph, like those of torch.export.
+"""Restates a TorchScript graph without loops as an FX graph, like those of torch.export.
 
 The tracer carries sizes as tensors of rank 0. Here they become Python integers again, so that the
 native side knows them exactly.
@@ -10,13 +10,13 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node, map_arg
 
 from .. import _native
 from .._errors import UnsupportedError
@@ -68,6 +68,7 @@ class _Parameter:
 class Translator:
     def __init__(self) -> None:
         self._graph = Graph()
+        self._root = nn.Module()
         self._weights: list[Weight | None] = []
         self._values: dict[int, Any] = {}
         self._integers: set[Node] = set()
@@ -85,17 +86,57 @@ class Translator:
             self._values[value.unique()] = self._placeholder(weight)
 
     def translate(self, graph: torch.Graph) -> Captured:
-        for node in graph.nodes():
-            self._translate(node)
-        results = self._flatten([self._values[value.unique()] for value in graph.outputs()])
-        results = [self._as_tensor(result) for result in results]
+        results = self._finish(graph)
+        return Captured(self._graph, self._root, self._weights, [None] * len(results))
+
+    def _finish(self, block: Any) -> list[Any]:
+        results = [self._as_tensor(result) for result in self._flatten(self._inline(block))]
         self._graph.output(tuple(results))
-        return Captured(self._graph, nn.Module(), self._weights, [None] * len(results))
+        return results
+
+    def _inline(self, block: Any) -> list[Any]:
+        for node in block.nodes():
+            self._translate(node)
+        return [self._values[value.unique()] for value in block.outputs()]
+
+    def _branch(self, node: torch.Node, condition: Any) -> Any:
+        blocks = list(node.blocks())
+        if not isinstance(condition, Node):
+            results = self._inline(blocks[0 if condition else 1])
+            return results[0] if len(results) == 1 else results
+        if any(output.type().kind() != "TensorType" for output in node.outputs()):
+            raise _refusal(node, self._meta)
+
+        inner = [child for block in blocks for child in _descendants(block)]
+        for child in inner:
+            if child.kind() == "prim::Constant":  # Only the main graph can hold a tensor.
+                self._translate(child)
+        reads = [value.unique() for child in inner for value in child.inputs()]
+        outer = {key: self._values[key] for key in reads if key in self._values}
+        operands = [
+            x for x in dict.fromkeys(self._flatten(list(outer.values()))) if isinstance(x, Node)
+        ]
+        branches = [self._subgraph(block, outer, operands) for block in blocks]
+        results = self._emit(torch.ops.higher_order.cond, [condition, *branches, operands])
+        return self._item(results, 0) if node.outputsSize() == 1 else results
+
+    def _subgraph(self, block: Any, outer: dict[int, Any], operands: list[Node]) -> Node:
+        inner = Translator()
+        parameters = {operand: inner._placeholder(None) for operand in operands}
+        inner._values = {
+            key: map_arg(value, parameters.__getitem__) for key, value in outer.items()
+        }
+        inner._integers = {parameters[operand] for operand in operands if operand in self._integers}
+        inner._finish(block)
+        name = f"branch_{len(self._root._modules)}"
+        self._root.add_module(name, GraphModule(inner._root, inner._graph))
+        return self._graph.create_node("get_attr", name)
 
     def _translate(self, node: torch.Node) -> None:
         kind = node.kind()
         if kind == "prim::Constant":
-            self._values[node.output().unique()] = self._constant(node.output().toIValue())
+            if node.output().uses() and node.output().unique() not in self._values:
+                self._values[node.output().unique()] = self._constant(node.output().toIValue())
             return
         inputs = [self._values[value.unique()] for value in node.inputs()]
         outputs = list(node.outputs())
@@ -123,6 +164,10 @@ class Translator:
             return (
                 inputs[0] if self._is_integer(inputs[0]) else self._emit(aten.item.default, inputs)
             )
+        if name == "If":
+            return self._branch(node, inputs[0])
+        if name in ("device", "layout"):
+            return None
         if name in ("__getitem__", "TupleIndex"):
             return self._item(*inputs)
         if name == "size" and len(inputs) == 2:
@@ -247,6 +292,13 @@ def _traceback(source_range: str) -> str:
     return "".join(f'File "{path}", line {line}, in ?\n' for path, line in frames) or source_range
 
 
+def _descendants(block: Any) -> Iterator[torch.Node]:
+    for node in (*block.nodes(), block.returnNode()):
+        yield node
+        for nested in node.blocks():
+            yield from _descendants(nested)
+
+
 def _only_checks(node: torch.Node) -> bool:
     """Whether all that it can do is to raise or to warn."""
     if node.kind() != "prim::If":
@@ -259,7 +311,7 @@ def _only_checks(node: torch.Node) -> bool:
 
 
 def _refusal(node: torch.Node, meta: dict[str, Any]) -> UnsupportedError:
-    what = "control flow" if list(node.blocks()) else node.kind()
+    what = "a loop, or a branch that gives no tensor" if list(node.blocks()) else node.kind()
     if node.kind() == "prim::PythonOp":
         what = "a custom autograd function"
     source = _native.user_source_line(meta["stack_trace"])

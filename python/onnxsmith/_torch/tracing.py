@@ -46,6 +46,7 @@ def trace(model: nn.Module, example: Example) -> Captured:
     except Exception as error:
         raise explain("tracing", error, model, example) from error
 
+    torch._C._jit_pass_inline(graph)  # scripted helpers that the model called
     inputs = list(graph.inputs())
     translator = _translator(example, inputs[: len(tensors)])
     for value, weight in zip(inputs[len(tensors) :], weights, strict=True):
