@@ -22,7 +22,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "python"))
 
-from opinfo import cache, capture, scope, survey
+from opinfo import cache, capture, scope, survey, table
 from opinfo.check import REFUSED, RIGHT, WRONG, check, judge
 
 
@@ -65,11 +65,27 @@ def apart(*arguments: object) -> str:
             return WRONG
 
 
+def report(tallies: dict[str, Counter[str]], options: argparse.Namespace) -> str:
+    which = f"a seeded random choice of {options.operators}" if options.operators else "all"
+    lines = [
+        f"`python bench/operators.py {' '.join(sys.argv[1:])}` gives every exporter the same samples:",
+        f"up to {options.samples} in float32, at opset {options.opset}, for {which} of the operators that count.",
+        "",
+        "| Exporter | Right | Refused | Wrong |",
+        "|---|---|---|---|",
+    ]
+    for tool, tally in tallies.items():
+        shares = (f"{tally[v]} ({tally[v] / tally.total():.0%})" for v in (RIGHT, REFUSED, WRONG))
+        lines.append(f"| `{tool}` | {' | '.join(shares)} |")
+    return "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operators", type=int, help="a seeded random choice of so many")
     parser.add_argument("--samples", type=int, default=scope.default_limit("float32"))
     parser.add_argument("--opset", type=int, default=18)
+    parser.add_argument("--write", action="store_true", help="update docs/operators.md")
     options = parser.parse_args()
 
     names = sorted(cache.operators())
@@ -95,10 +111,10 @@ def main() -> None:
             for tool, verdict in verdicts.items():
                 tallies[tool][verdict] += 1
 
-    print("| Exporter | Right | Refused | Wrong |\n|---|---|---|---|")
-    for tool, tally in tallies.items():
-        shares = (f"{tally[v]} ({tally[v] / tally.total():.0%})" for v in (RIGHT, REFUSED, WRONG))
-        print(f"| {tool} | {' | '.join(shares)} |")
+    text = report(tallies, options)
+    print(text)
+    if options.write:
+        table.write_comparison(text)
 
 
 if __name__ == "__main__":

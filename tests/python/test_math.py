@@ -183,6 +183,19 @@ def test_small_results_keep_their_digits(dtype, bound, tmp_path):
         np.testing.assert_allclose(result, tensor.numpy(), rtol=bound, atol=0)
 
 
+def test_grouped_product_follows_its_offsets(tmp_path):
+    def inputs(*offsets):
+        x, weights = torch.randn(12, 8), torch.randn(3, 8, 4)
+        return x, weights, torch.tensor(offsets, dtype=torch.int32)
+
+    pytest.importorskip("transformers.integrations.moe")
+    module = Functions({"product": torch.ops.transformers.grouped_mm_fallback})
+    path = tmp_path / "model.onnx"
+    onnxsmith.export(module, (inputs(2, 7, 12),), path, verify=False, quiet=True)
+    for offsets in [(0, 0, 12), (5, 5, 9), (4, 8, 12)]:
+        assert list(faults(module, inputs(*offsets), path)) == []
+
+
 def test_random_numbers_follow_their_distributions(tmp_path):
     weights = torch.tensor([1.0, 0.0, 3.0, 6.0])
     module = Functions(

@@ -13,6 +13,8 @@ from .check import REFUSED, RIGHT, WRONG, Outcome, worst
 PAGE = Path(__file__).parents[3] / "docs" / "operators.md"
 REPORTED_OPSETS = (18, 11)
 OPSETS = range(10, 24)
+_COMPARISON_TITLE = "## Compared with torch.onnx.export"
+_COMPARISON = re.compile(rf"{_COMPARISON_TITLE}\n.*?(?=^## )", re.DOTALL | re.MULTILINE)
 _ROW = re.compile(r"\| `(?P<name>[^`]+)` \| (?P<opset>\d+) \|")
 
 _HEAD = """\
@@ -33,10 +35,9 @@ polynomials). The captures are read from `.pt2` files, so PyTorch decomposes not
 {shares}
 
 `PYTHONPATH=tests/python python -m opinfo.table` writes this page; it ran with torch {torch} and
-onnxruntime {onnxruntime}. `python -m opinfo NAME ...` checks single operators, and
-`bench/operators.py` gives the shares of both `torch.onnx.export` modes on the same samples.
+onnxruntime {onnxruntime}. `python -m opinfo NAME ...` checks single operators.
 
-## Refused
+{comparison}## Refused
 
 Operators that count and have a sample that no opset takes, with the first cause.
 
@@ -59,10 +60,22 @@ def lowest_opsets() -> dict[str, int]:
     return {row["name"]: int(row["opset"]) for row in _ROW.finditer(PAGE.read_text())}
 
 
+def write_comparison(text: str) -> None:
+    """Replaces the section that `bench/operators.py` measures."""
+    section = f"{_COMPARISON_TITLE}\n\n{text}\n\n"
+    PAGE.write_text(_COMPARISON.sub(lambda _: section, PAGE.read_text()))
+
+
+def _comparison() -> str:
+    found = _COMPARISON.search(PAGE.read_text()) if PAGE.exists() else None
+    return found[0] if found else f"{_COMPARISON_TITLE}\n\n"
+
+
 def _cause(outcome: Outcome) -> str:
     """Without the source line and the sample."""
-    line = outcome.detail.splitlines()[0]
-    return re.sub(r" in calls\.\d+| \(\S+:\d+.*?\)(?=:|$)", "", line).replace("|", "\\|")
+    if "no ONNX form:" in outcome.detail:
+        return "it has no lowering"
+    return outcome.detail.splitlines()[0].rpartition("): ")[2].replace("|", "\\|")
 
 
 def _measure(worker, captures) -> tuple[dict[int, Outcome], int | None]:
@@ -112,6 +125,7 @@ def write(worker: survey.Worker) -> int:
             shares="\n".join(shares(*item) for item in tallies.items()),
             torch=version("torch"),
             onnxruntime=version("onnxruntime"),
+            comparison=_comparison(),
             refused="\n".join(refused),
             supported="\n".join(supported),
         )

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "aten/lowerings/math/common.h"
+#include "aten/lowerings/numbers.h"
 #include "emit/arithmetic.h"
 #include "emit/layout.h"
 #include "emit/scan.h"
@@ -78,6 +79,32 @@ Datum addr(Builder& b, const Call& call) {
   const DType result = common_type(call, {"self", "vec1", "vec2"});
   const Array column = input(b, call, "vec1", working_type(result)).unsqueeze({1});
   return add_product(b, call, column * input(b, call, "vec2", working_type(result))).to(result);
+}
+
+/// The rows up to each offset meet their own matrix, as tokens meet their experts. Rows after the
+/// last offset give zeros.
+Datum grouped_product(Builder& b, const Call& call) {
+  const Array x = input(b, call, call.has("input") ? "input" : "self");
+  const Array matrices = input(b, call, call.has("weight") ? "weight" : "mat2");
+  const DType dtype = call.dtype("out_dtype", x.dtype());
+  if (call.has("bias")) unsupported("a grouped product with a bias has no form");
+  if (!call.has("offs")) return matmul(x, matrices).to(dtype);
+  const auto groups = matrices.dim(0).constant();
+  if (x.rank() != 2 || matrices.rank() != 3 || !groups) {
+    unsupported(
+        "a grouped product must split the rows of one matrix among a fixed number of others");
+  }
+  const Array offsets = input(b, call, "offs", DType::Int64);
+  Values parts;
+  Expr start = 0;
+  for (int64_t group = 0; group < *groups; ++group) {
+    const Expr end = element_of(b, offsets.select(0, group).value());
+    parts.push_back(matmul(x.slice(0, start, end), matrices.select(0, group)).value());
+    start = end;
+  }
+  const Shape shape = {x.dim(0), matrices.dim(2)};
+  parts.push_back(emit::full(b, shape, 0, x.dtype()).slice(0, start, emit::kToEnd).value());
+  return x.with(emit::concat(b, parts, 0)).reshape(shape).to(dtype);
 }
 
 Datum outer(Builder& b, const Call& call) {
@@ -217,6 +244,7 @@ void register_products(Registry& registry) {
                 "aten.vdot"},
                product);
   registry.add("aten._int_mm", integer_product);
+  registry.add({"aten._grouped_mm", "transformers.grouped_mm_fallback"}, grouped_product);
   registry.add("aten.addmm", addmm);
   registry.add("aten.addmv", [](Builder& b, const Call& call) -> Datum {
     return add_product(b, call, product_of(b, call, "mat", "vec"));
