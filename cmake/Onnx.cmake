@@ -15,7 +15,7 @@ file(COPY "${onnx_package}" DESTINATION "${onnx_root}" FILES_MATCHING
      PATTERN "*.cc" PATTERN "*.h" PATTERN "*.proto"
      PATTERN "backend" EXCLUDE PATTERN "test" EXCLUDE PATTERN "fuzz" EXCLUDE PATTERN "__pycache__" EXCLUDE)
 file(GLOB_RECURSE onnx_sources "${onnx_root}/onnx/*.cc")
-list(FILTER onnx_sources EXCLUDE REGEX "cpp2py_export|version_converter|ir_pb_converter|\\.pb\\.cc$")
+list(FILTER onnx_sources EXCLUDE REGEX "cpp2py_export|\\.pb\\.cc$")
 
 foreach(proto onnx-ml onnx-operators-ml onnx-data)
   set(generated "${onnx_root}/onnx/${proto}.pb")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import io
+import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +35,7 @@ def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
     leaves = fresh(example.leaves)
     shapes = _dynamic_shapes(example, leaves, axes)
     args, kwargs = example.call(leaves)
+    printed = io.StringIO()  # A failed capture prints its whole graph.
     try:
         with (
             scratch_state(module),
@@ -39,12 +43,15 @@ def capture(module: nn.Module, example: Example, axes: Axes) -> ExportedProgram:
             recurrent_layers_of_any_length(),
             mock.patch.object(ShapeEnv, "_get_user_frame", _user_frame, create=True),
             warnings.catch_warnings(),
+            contextlib.redirect_stderr(printed),
         ):
             # PyTorch's own recurrent layers set this off.
             warnings.filterwarnings("ignore", r"The tensor attributes? [\w.]*\._flat_weights")
-            return torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
+            program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes, strict=False)
     except Exception as error:
         raise explain("torch.export", error, module, example) from error
+    sys.stderr.write(printed.getvalue())
+    return program
 
 
 def _user_frame(_environment: ShapeEnv) -> FrameType | None:

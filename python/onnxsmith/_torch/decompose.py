@@ -1,4 +1,4 @@
-"""Has PyTorch decompose single calls that have no lowering. The rest of the graph stays as it is."""
+"""Has PyTorch decompose single calls that have no lowering, and leaves the rest of the graph."""
 
 from __future__ import annotations
 

@@ -83,8 +83,10 @@ def _capture(
                 raise
             try:
                 captured, sizes, notes = _trace(model, shown, example, axes)
-            except Error:
-                raise failure from failure.__cause__
+            except Error as second:
+                raise CaptureError(
+                    f"{failure}\nTracing did not work either: {second}"
+                ) from failure.__cause__
             return captured, sizes, [f"the model was traced, because {failure}", *notes]
     captured = Captured.from_program(model)
     expand_missing_operators(captured, with_forms)
@@ -95,10 +97,8 @@ def _trace(
     model: nn.Module, shown: Example, example: Example, axes: Axes
 ) -> tuple[Captured, Sizes, list[str]]:
     captured = trace(model, shown)
-    notes = [
-        f"tracing froze {place}: the file always does as for the example"
-        for place in captured.frozen
-    ]
+    places = "".join(f"\n  {place}" for place in captured.frozen)
+    notes = [f"tracing froze what the example did at these places:{places}"] if places else []
     return captured, Sizes.as_asked(example, axes), notes
 
 

@@ -53,6 +53,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "min": torch.sym_min,
     "max": torch.sym_max,
 }
+_LITERAL_TYPES = {"int": torch.int64, "float": torch.float32, "bool": torch.bool}
 _TO_NUMBER = {"Int", "IntImplicit", "Float", "FloatImplicit", "Bool", "ScalarImplicit"}
 _FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 
@@ -161,9 +162,7 @@ class Translator:
     def _call(self, node: torch.Node, inputs: list[Any]) -> Any:
         namespace, _, name = node.kind().partition("::")
         if name in _TO_NUMBER and node.inputsAt(0).type().kind() == "TensorType":
-            return (
-                inputs[0] if self._is_integer(inputs[0]) else self._emit(aten.item.default, inputs)
-            )
+            return self._to_number(name, inputs[0])
         if name == "If":
             return self._branch(node, inputs[0])
         if name in ("device", "layout"):
@@ -172,8 +171,16 @@ class Translator:
             return self._item(*inputs)
         if name == "size" and len(inputs) == 2:
             return self._emit(aten.sym_size.int, inputs)
+        if name == "_shape_as_tensor":
+            axes = range(node.inputsAt(0).type().dim() or 0)
+            sizes = [self._emit(aten.sym_size.int, [inputs[0], axis]) for axis in axes]
+            return self._literal(sizes, torch.int64)
+        if name == "tensor" and namespace == "aten":
+            spelled = str(node.inputsAt(0).type())
+            default = next(t for key, t in _LITERAL_TYPES.items() if key in spelled)
+            return self._literal(inputs[0], _ENUMERATIONS["ScalarType"].get(inputs[1], default))
         if name == "NumToTensor":
-            return self._emit(aten.scalar_tensor.default, inputs, {"dtype": torch.float64})
+            return self._literal(inputs[0], torch.float64)
         if name == "detach" and self._is_integer(inputs[0]):
             return inputs[0]
         if (result := self._integer_arithmetic(name.removesuffix("_"), inputs)) is not None:
@@ -196,6 +203,15 @@ class Translator:
             else:
                 args.append(value)
         return self._emit(target, args, kwargs)
+
+    def _to_number(self, name: str, value: Any) -> Any:
+        number = value if self._is_integer(value) else self._emit(aten.item.default, [value])
+        if name == "Bool":
+            return self._emit(operator.ne, [number, 0])
+        if name.startswith("Float"):
+            return self._emit(torch.sym_float, [number])
+        is_done = name == "ScalarImplicit" or self._is_integer(number)
+        return number if is_done else self._emit(math.trunc, [number])
 
     def _integer_arithmetic(self, name: str, inputs: list[Any]) -> Any:
         if name == "div" and inputs[2:] == ["floor"]:
@@ -221,11 +237,18 @@ class Translator:
         if keep_numbers:
             return value
         if self._is_integer(value):
-            return self._emit(aten.scalar_tensor.default, [value], {"dtype": torch.int64})
+            return self._literal(value, torch.int64)
         if isinstance(value, float | bool):
-            dtype = torch.bool if isinstance(value, bool) else torch.float64
-            return self._emit(aten.scalar_tensor.default, [value], {"dtype": dtype})
+            return self._literal(value, torch.bool if isinstance(value, bool) else torch.float64)
         return value
+
+    def _literal(self, value: Any, dtype: torch.dtype) -> Node:
+        """A number, or nested lists of them, as a tensor."""
+        if not isinstance(value, list):
+            return self._emit(aten.scalar_tensor.default, [value], {"dtype": dtype})
+        if not value:
+            return self._emit(aten.zeros.default, [[0]], {"dtype": dtype})
+        return self._emit(aten.stack.default, [[self._literal(item, dtype) for item in value]])
 
     def _constant(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
