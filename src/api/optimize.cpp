@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "io/onnx.h"
 #include "ops/infer.h"
-#include "ops/schema.h"
 #include "opt/opset/convert.h"
 #include "opt/pipeline.h"
 
@@ -20,21 +19,10 @@ namespace {
 /// Before it, operators broadcast in another way.
 constexpr int kOldestOpset = 7;
 
-void check_opset(const ir::Model& model) {
-  const int opset = model.opset();
-  const bool has_standard_node = std::ranges::any_of(
-      model.graph().nodes(), [](const ir::Node* node) { return !node->is(ir::Op::Other); });
-  if (has_standard_node && opset < kOldestOpset) {
-    unsupported(
-        "the model has opset {}, but optimize needs {} or later. Raise it with "
-        "onnx.version_converter first",
-        opset, kOldestOpset);
-  }
-  if (opset > ops::newest_opset()) {
-    unsupported(
-        "the model has opset {}, but this onnxsmith knows opsets up to {}. Update onnxsmith", opset,
-        ops::newest_opset());
-  }
+bool predates_rules(const ir::Model& model) {
+  return model.opset() < kOldestOpset && std::ranges::any_of(model.graph().nodes(), [](const ir::Node* node) {
+    return !node->is(ir::Op::Other);
+  });
 }
 
 /// Makes the changes that the user asked for, which verification takes as given.
@@ -102,12 +90,19 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
     fail("verification cannot be both required and turned off");
   if (!path && options.external_data == true)
     fail("external data needs a path to write the model to");
-  const std::vector<rewrite::Rule> rules = opt::rules_without(options.skip);
+  std::vector<rewrite::Rule> rules = opt::rules_without(options.skip);
   if (path) check_writable(*path);
 
   auto [model, bytes] = load(source);
-  check_opset(*model);
   OptimizeResult result;
+  if (predates_rules(*model)) {
+    const std::string cause = formatted("the model has opset {}, but rules need {} or later", model->opset(), kOldestOpset);
+    if (options.opset.value_or(model->opset()) != model->opset()) {
+      unsupported("{}. Raise it with onnx.version_converter first", cause);
+    }
+    result.warnings.push_back(cause + ", so it is left as it is");
+    rules.clear();
+  }
   result.before = summarize(*model, bytes);
   prepare(*model, options);
   hint_at_freezing(model->graph(), result);

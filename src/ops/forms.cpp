@@ -66,6 +66,15 @@ std::string check_types(const ir::Values& values, const Parameters& formal,
   return {};
 }
 
+/// The operators with any number of inputs learned to broadcast one opset after the others.
+bool broadcasts_too_early(const ir::Node& node) {
+  using enum ir::Op;
+  const bool is_variadic = node.is(Max) || node.is(Mean) || node.is(Min) || node.is(Sum);
+  return is_variadic && node.opset() < 8 && std::ranges::any_of(node.inputs(), [&](const ir::Value* input) {
+    return input != node.input(0) && (!input->has_shape() || input->type.shape != node.input(0)->type.shape);
+  });
+}
+
 /// With the attributes on which a definition may depend.
 onnx::NodeProto outline(const ir::Node& node) {
   onnx::NodeProto proto;
@@ -135,6 +144,7 @@ std::string find_violation(const ir::Node& node) {
     if (attribute.required && !node.attributes.has(name))
       return formatted("it needs the attribute {}", name);
   }
+  if (broadcasts_too_early(node)) return "it does not broadcast";
   std::unordered_map<std::string, std::string> variables;
   std::string finding = check_counts(node, schema);
   if (finding.empty()) finding = check_types(node.inputs(), schema.inputs(), variables);
@@ -162,6 +172,10 @@ std::unique_ptr<ir::Model> standard_definition(const ir::Node& node) {
   for (const auto& [name, attribute] : schema->attributes()) {
     if (attribute.default_value.has_name())
       *function->add_attribute_proto() = attribute.default_value;
+  }
+  // It names all optional outputs, but computes only those that the node has.
+  for (int i = 1; i < function->output_size(); ++i) {
+    if (node.output(i) == nullptr) function->set_output(i, function->output(0));
   }
   onnx::ModelProto model;
   model.set_ir_version(onnx::IR_VERSION);

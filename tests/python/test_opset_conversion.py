@@ -12,10 +12,9 @@ NEWEST = 28
 
 
 def convert(model, opset, **options):
-    result = onnxsmith.optimize(model, opset_version=opset, quiet=True, **options)
-    converted = result.model
-    if isinstance(converted, bytes):
-        converted = onnx.ModelProto.FromString(converted)
+    source = model.SerializeToString()
+    result = onnxsmith.optimize(source, opset_version=opset, quiet=True, **options)
+    converted = onnx.ModelProto.FromString(result.model)
     onnx.checker.check_model(converted, full_check=True)
     assert [entry.version for entry in converted.opset_import if not entry.domain] == [opset]
     return converted
@@ -65,13 +64,13 @@ def move_node_tests(cases, route):  # noqa: F811
 @pytest.mark.parametrize(
     ("route", "share"),
     [
-        ((10, NEWEST), 0.6),
-        pytest.param((NEWEST,), 0.9, marks=pytest.mark.sweep),
-        pytest.param((18,), 0.8, marks=pytest.mark.sweep),
-        pytest.param((13, 21), 0.7, marks=pytest.mark.sweep),
-        pytest.param((11, 17), 0.7, marks=pytest.mark.sweep),
-        pytest.param((9, 12), 0.5, marks=pytest.mark.sweep),
-        pytest.param((7, 10, 14), 0.3, marks=pytest.mark.sweep),
+        ((10, NEWEST), 0.8),
+        pytest.param((NEWEST,), 0.99, marks=pytest.mark.sweep),
+        pytest.param((18,), 0.9, marks=pytest.mark.sweep),
+        pytest.param((13, 21), 0.9, marks=pytest.mark.sweep),
+        pytest.param((11, 17), 0.9, marks=pytest.mark.sweep),
+        pytest.param((9, 12), 0.75, marks=pytest.mark.sweep),
+        pytest.param((7, 10, 14), 0.55, marks=pytest.mark.sweep),
     ],
     ids=str,
 )
@@ -160,3 +159,12 @@ def test_a_reshape_that_takes_empty_inputs_only_in_newer_opsets_is_reported():
 def test_a_node_with_the_wrong_number_of_inputs_is_refused(node):
     with pytest.raises(onnxsmith.Error, match="is not valid in opset 18"):
         onnxsmith.optimize(parse(18, f"{IMAGE} {{ y = {node} }}"))
+
+
+def test_a_model_before_opset_7_is_left_as_it_is():
+    model = parse(6, IMAGE + "{ n = Neg(x)  y = Neg(n) }")
+    result = onnxsmith.optimize(model, verify=False, quiet=True)
+    assert result.nodes == 2
+    assert "left as it is" in result.warnings[0]
+    with pytest.raises(onnxsmith.UnsupportedError, match="version_converter"):
+        convert(model, 13)

@@ -61,11 +61,9 @@ Values operation(Move& move) {
   }
 }
 
-Values variadic(Move& move) {
+Values extremum(Move& move) {
   const ir::Node& node = move.node;
   Value* result = node.input(0);
-  const auto same_shape = [&](const Value* other) { return other->has_shape() && other->type.shape == result->type.shape; };
-  if (move.falls_below(8) && !std::ranges::all_of(node.inputs(), same_shape)) unsupported("it does not broadcast");
   if (move.has_operator() || !is_integer(result->dtype())) return {};
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     result = (node.is(Op::Min) ? emit::minimum : emit::maximum)(move.b, result, node.input(i));
@@ -109,7 +107,13 @@ Values clip(Move& move) {
     if (node.input(input) != nullptr) return emit::reshape(move.b, node.input(input), {});
     return is_float(dtype) ? move.b.scalar(otherwise, dtype) : nullptr;
   };
-  return move.from < 11 ? Values{} : Values{emit::clip(move.b, x, bound(1, lowest(dtype)), bound(2, highest(dtype)))};
+  if (move.from < 11) return {};
+  Value* low = bound(1, lowest(dtype));
+  Value* high = bound(2, highest(dtype));
+  // Bounds that cross give the upper one, but were an error at first.
+  const auto upper = ops::constant_scalar(high);
+  if (upper && ops::constant_scalar(low) > upper) low = high;
+  return {emit::clip(move.b, x, low, high)};
 }
 
 Values cast(Move& move) {
@@ -178,7 +182,7 @@ void add_arithmetic(Respellings& all) {
   using enum Op;
   all.add({BitwiseNot, Celu, Expm1, Gelu, HardSwish, Log1p, Mish, Relu, Round}, function);
   all.add({BitwiseAnd, BitwiseOr, BitwiseXor, Equal, GreaterOrEqual, LessOrEqual}, operation);
-  all.add({Max, Mean, Min, Sum}, variadic);
+  all.add({Max, Min}, extremum);
   all.add({Pow}, raise);
   all.add({Mod}, remainder);
   all.add({Clip}, clip);

@@ -60,14 +60,32 @@ void carry_functions(ir::Model& model, int opset, std::vector<Obstacle>& obstacl
   }
 }
 
+/// The writer gives such an output an Identity, which took only tensors at first.
+void check_forwarded_outputs(const ir::Graph& graph, std::vector<Obstacle>& obstacles) {
+  constexpr int kFirstWithSequenceIdentity = 14;
+  constexpr int kFirstWithOptionalIdentity = 16;
+  for (size_t i = 0; i < graph.ports().size(); ++i) {
+    const ir::Value& value = *graph.outputs()[i];
+    const std::string& name = graph.ports()[i].name;
+    const bool is_own = value.graph() == &graph && (value.producer() != nullptr || value.name == name);
+    const int first = value.type.kind == ir::Type::Kind::Sequence ? kFirstWithSequenceIdentity
+                      : value.type.kind == ir::Type::Kind::Optional ? kFirstWithOptionalIdentity : 0;
+    if (!is_own && graph.opset < first) {
+      obstacles.push_back({graph.end().id(), formatted("the output {}: Identity cannot pass on a {}", quote(name), to_string(value.type))});
+    }
+  }
+}
+
 /// Nodes keep their ids in the copy, so an obstacle names a node of `source`.
 Attempt move_nodes(const ir::Model& source, int opset) {
   Attempt attempt = {.model = source.clone()};
   ir::Graph& graph = attempt.model->graph();
   carry_functions(*attempt.model, opset, attempt.obstacles);
   set_opset(graph, opset);
+  check_forwarded_outputs(graph, attempt.obstacles);
   for (ir::Node* node : ir::all_nodes(graph)) {
     check_interrupt();
+    for (const ir::Graph* subgraph : node->subgraphs()) check_forwarded_outputs(*subgraph, attempt.obstacles);
     const size_t first_new = attempt.model->node_count();
     const std::string description = describe(*node);
     try {

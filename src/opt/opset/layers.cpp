@@ -35,6 +35,33 @@ Values softmax(Move& move) {
                          : move.b.op(Op::Reshape, {rows, move.b.op(Op::Shape, {x})})};
 }
 
+/// From opset 22 on, rounding up adds no window that would begin in the padding.
+Values pool(Move& move) {
+  ir::Attributes& attributes = move.node.attributes;
+  const bool rounding_changes = move.falls_below(22) || !ops::has_attribute(move.node.op(), move.to, "ceil_mode");
+  if (!rounding_changes || move.integer("ceil_mode", 0) == 0 || attributes.text("auto_pad", "NOTSET") != "NOTSET") return {};
+  const Ints kernel = attributes.integers("kernel_shape");
+  const Ints strides = attributes.integers("strides", Ints(kernel.size(), 1));
+  const Ints dilations = attributes.integers("dilations", Ints(kernel.size(), 1));
+  const Ints pads = attributes.integers("pads", Ints(2 * kernel.size(), 0));
+  if (strides.size() != kernel.size() || dilations.size() != kernel.size() || pads.size() != 2 * kernel.size() || move.node.output() == nullptr) {
+    fail("its attributes do not fit each other");
+  }
+  bool rounds_down = true;
+  bool rounds_up = true;
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const auto axis = static_cast<int64_t>(i + 2);
+    const Expr span = (Expr(kernel[i]) - 1) * dilations[i] + 1;
+    const Expr room = move.node.input(0)->dim(axis) + pads[i] + pads[kernel.size() + i] - span;
+    const Expr steps = move.node.output()->dim(axis) - 1;
+    rounds_down &= steps == sym::floor_div(room, strides[i]);
+    rounds_up &= steps == sym::ceil_div(room, strides[i]) || sym::known_at_most(Expr(strides[i]) + pads[kernel.size() + i], span);
+  }
+  if (!rounds_down && !rounds_up) unsupported("it may add a window that begins in the padding");
+  if (rounds_down) attributes.erase("ceil_mode");
+  return {};
+}
+
 Values gemm(Move& move) {
   if (move.falls_below(11) && move.node.input(2) == nullptr) {
     move.node.set_input(2, emit::full(move.b, {1}, 0, move.node.input(0)->dtype()).value());
@@ -150,6 +177,7 @@ Values quantization(Move& move) {
 
 void add_layers(Respellings& all) {
   all.add({Op::Hardmax, Op::LogSoftmax, Op::Softmax}, softmax);
+  all.add({Op::AveragePool, Op::LpPool, Op::MaxPool}, pool);
   all.add({Op::Gemm}, gemm);
   all.add({Op::Dropout}, dropout);
   all.add({Op::BatchNormalization}, batch_norm);

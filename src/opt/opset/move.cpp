@@ -58,6 +58,15 @@ bool loses_kernel(const Move& move) {
          !emit::lacks_kernel(move.node.op(), move.from, data->dtype());
 }
 
+/// The operators that ONNX Runtime 1.32 runs, for any type, only up to some opset.
+bool outgrows_runtime(const Move& move) {
+  using enum Op;
+  const Op op = move.node.op();
+  if (op == Swish) return move.rises_to(25);
+  return move.rises_to(28) && (op == DequantizeLinear || op == QuantizeLinear || op == Optional ||
+                               op == OptionalGetElement || op == OptionalHasElement);
+}
+
 /// What remains to do for a node that stays.
 Values conform(Move& move) {
   ir::Node& node = move.node;
@@ -129,6 +138,7 @@ void input_to_attribute(Move& move, size_t input, std::string_view name) {
 bool move_node(ir::Node& node, int from) {
   Move move = {.node = node, .b = emit::Builder(node), .from = from, .to = node.opset()};
   if (node.is(Op::Other)) return false;
+  if (outgrows_runtime(move)) unsupported("ONNX Runtime has no kernel for it");
   const auto form = ops::since_version(node.op(), from);
   if (form && form == ops::since_version(node.op(), move.to) && ops::exists(node.op(), move.to))
     return false;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "emit/arithmetic.h"
 #include "emit/layout.h"
 #include "ops/arguments.h"
 #include "opt/opset/move.h"
@@ -133,13 +134,50 @@ Value* interpolate(Move& move) {
   return emit::resize(move.b, node.input(0), {to.begin() + 2, to.end()}, how);
 }
 
+/// Where each element of an axis of the result lies in the input, in float32 as runtimes have it.
+Array source_positions(Move& move, int64_t axis, const std::optional<double>& given_scale) {
+  emit::Builder& b = move.b;
+  const auto real = [&](const Expr& size) { return Array(b, b.integer(size, DType::Float32)); };
+  const Expr in = move.node.input(0)->dim(axis);
+  const Expr out = move.node.output()->dim(axis);
+  const Array places = Array(b, emit::iota(b, out)).to(DType::Float32);
+  const Array scale = given_scale ? places.like(*given_scale) : real(out) / real(in);
+  const std::string mapping = move.node.attributes.text(kMapping, "half_pixel");
+  if (mapping == "asymmetric") return places / scale;
+  if (mapping == "align_corners") return places * real(in - 1) / real(sym::max(out - 1, 1));
+  if (mapping == "tf_half_pixel_for_nn") return (places + 0.5) / scale;
+  if (mapping != "half_pixel" && (mapping != "pytorch_half_pixel" || !sym::known_unequal(out, 1))) {
+    unsupported("it has no mapping {}", quote(mapping));
+  }
+  return (places + 0.5) / scale - 0.5;
+}
+
+Value* gather_nearest(Move& move) {
+  const ir::Node& node = move.node;
+  const auto scales = node.input(kSizes) == nullptr ? scales_of(node) : Scales{};
+  Array x = move.input(0);
+  if (!scales || (!scales->empty() && std::ssize(*scales) != x.rank())) unsupported("its scales must be constant, for all axes");
+  const std::string rounding = node.attributes.text("nearest_mode", "round_prefer_floor");
+  const bool upwards = rounding == "ceil" || rounding == "round_prefer_floor";
+  const double shift = !rounding.starts_with("round") ? 0 : upwards ? -0.5 : 0.5;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const auto scale = scales->empty() ? std::nullopt : std::optional((*scales)[axis]);
+    if (scale ? *scale == 1 : x.dim(axis) == node.output()->dim(axis)) continue;
+    const Array nearest = (source_positions(move, axis, scale) + shift).apply(upwards ? Op::Ceil : Op::Floor);
+    x = x.gather(axis, minimum(maximum(nearest, 0.0), x.dim(axis) - 1).to(DType::Int64));
+  }
+  return x.value();
+}
+
 Values to_plain(Move& move) {
   const ir::Node& node = move.node;
   if (move.integer("antialias", 0) != 0 || node.attributes.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
     unsupported("it neither smooths nor keeps the aspect ratio");
   }
   const auto scales = scales_of(node);
-  if (!scales || !is_plain(node, *scales)) return {interpolate(move)};
+  if (!scales || !is_plain(node, *scales)) {
+    return {node.attributes.text("mode", "nearest") == "nearest" ? gather_nearest(move) : interpolate(move)};
+  }
   return {plain_resize(move, node.input(0), store(move, *scales), node.attributes.text("mode", "nearest"))};
 }
 
