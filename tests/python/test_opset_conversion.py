@@ -3,6 +3,8 @@
 import numpy as np
 import onnx
 import pytest
+from random_graphs import generate
+from random_graphs.check import Finding, Invalid, Isolated, difference, reference_runs
 from reference import RUNTIME_ERRORS, load
 from test_onnx_nodes import cases, wrong_outputs  # noqa: F401  (the fixture)
 
@@ -78,6 +80,45 @@ def test_node_tests_keep_their_outputs(cases, route, share):  # noqa: F811
     assert move_node_tests(cases, route) > share
 
 
+def check_conversion(sample):
+    runs = reference_runs(sample.model, sample.runs)
+    opset = (7, 9, 10, 11, 12, 13, 17, 18, 21, 25)[sample.model.ByteSize() % 10]
+    try:
+        session = load(convert(sample.model, opset, verify=False))
+    except onnxsmith.UnsupportedError:
+        return Finding("refused", "")
+    except Exception as error:
+        return Finding("does not load", f"at opset {opset}: {error}")
+    outputs = [value.name for value in sample.model.graph.output]
+    for sizes, feeds, expected in runs:
+        if 0 in sizes.values():
+            continue
+        try:
+            actual = session.run(outputs, feeds)
+        except RUNTIME_ERRORS as error:
+            return Finding("does not run", f"at opset {opset}, {sizes}: {error}")
+        for name, a, b in zip(outputs, expected, actual, strict=True):
+            if text := difference(a, b, sample.values[name].exact):
+                return Finding("wrong result", f"at opset {opset}, {sizes}: {name} {text}")
+    return None
+
+
+@pytest.mark.parametrize("count", [200, pytest.param(1500, marks=pytest.mark.sweep)])
+def test_random_graphs_keep_their_outputs(count):
+    failures, converted = [], 0
+    with Isolated(check_conversion) as check:
+        for seed in range(count):
+            try:
+                finding = check(generate(seed))
+            except Invalid:
+                continue
+            converted += finding is None
+            if finding and finding.kind != "refused":
+                failures.append(f"seed {seed}: {finding.kind} {finding.detail}")
+    assert not failures, "\n".join(failures)
+    assert converted > count / 2
+
+
 def parse(opset, graph):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {graph}')
 
@@ -105,6 +146,22 @@ CHANGED_MEANINGS = {
         18,
         11,
         IMAGE + '{ y = Einsum<equation = "bhqd,bhkd->bhqk">(x, x) }',
+    ),
+    "fourier transforms": (
+        20,
+        11,
+        IMAGE
+        + """<int64[4] pairs = {0, 4, 6, 2}, int64 n = {8}, int64 axis = {1}> {
+          z = Reshape(x, pairs)  f = DFT(z, n)  y = DFT<inverse = 1>(f, , axis)
+        }""",
+    ),
+    "short-time transform": (
+        17,
+        11,
+        IMAGE
+        + """<int64[3] flat = {0, 48, 1}, int64 step = {5}, float[8] w = {0, 1, 2, 3, 3, 2, 1, 1}> {
+          signal = Reshape(x, flat)  y = STFT(signal, step, w)
+        }""",
     ),
     "inside a branch": (
         18,

@@ -30,7 +30,8 @@ Values softmax(Move& move) {
     return {};
   }
   if (move.from >= 13) return {emit::softmax(move.b, node.op(), x, given)};
-  Value* rows = move.b.op(node.op(), {move.b.op(Op::Flatten, {x}, {{"axis", given}})}, {{"axis", 1}});
+  Value* rows =
+      move.b.op(node.op(), {move.b.op(Op::Flatten, {x}, {{"axis", given}})}, {{"axis", 1}});
   return {x->has_shape() ? emit::reshape(move.b, rows, x->shape())
                          : move.b.op(Op::Reshape, {rows, move.b.op(Op::Shape, {x})})};
 }
@@ -38,13 +39,17 @@ Values softmax(Move& move) {
 /// From opset 22 on, rounding up adds no window that would begin in the padding.
 Values pool(Move& move) {
   ir::Attributes& attributes = move.node.attributes;
-  const bool rounding_changes = move.falls_below(22) || !ops::has_attribute(move.node.op(), move.to, "ceil_mode");
-  if (!rounding_changes || move.integer("ceil_mode", 0) == 0 || attributes.text("auto_pad", "NOTSET") != "NOTSET") return {};
+  const bool rounding_changes =
+      move.falls_below(22) || !ops::has_attribute(move.node.op(), move.to, "ceil_mode");
+  if (!rounding_changes || move.integer("ceil_mode", 0) == 0 ||
+      attributes.text("auto_pad", "NOTSET") != "NOTSET")
+    return {};
   const Ints kernel = attributes.integers("kernel_shape");
   const Ints strides = attributes.integers("strides", Ints(kernel.size(), 1));
   const Ints dilations = attributes.integers("dilations", Ints(kernel.size(), 1));
   const Ints pads = attributes.integers("pads", Ints(2 * kernel.size(), 0));
-  if (strides.size() != kernel.size() || dilations.size() != kernel.size() || pads.size() != 2 * kernel.size() || move.node.output() == nullptr) {
+  if (strides.size() != kernel.size() || dilations.size() != kernel.size() ||
+      pads.size() != 2 * kernel.size() || move.node.output() == nullptr) {
     fail("its attributes do not fit each other");
   }
   bool rounds_down = true;
@@ -55,7 +60,8 @@ Values pool(Move& move) {
     const Expr room = move.node.input(0)->dim(axis) + pads[i] + pads[kernel.size() + i] - span;
     const Expr steps = move.node.output()->dim(axis) - 1;
     rounds_down &= steps == sym::floor_div(room, strides[i]);
-    rounds_up &= steps == sym::ceil_div(room, strides[i]) || sym::known_at_most(Expr(strides[i]) + pads[kernel.size() + i], span);
+    rounds_up &= steps == sym::ceil_div(room, strides[i]) ||
+                 sym::known_at_most(Expr(strides[i]) + pads[kernel.size() + i], span);
   }
   if (!rounds_down && !rounds_up) unsupported("it may add a window that begins in the padding");
   if (rounds_down) attributes.erase("ceil_mode");
@@ -78,7 +84,8 @@ Values dropout(Move& move) {
 }
 
 Values batch_norm(Move& move) {
-  if (move.crosses(14) && (move.node.outputs().size() > 1 || move.integer("training_mode", 0) != 0)) {
+  if (move.crosses(14) &&
+      (move.node.outputs().size() > 1 || move.integer("training_mode", 0) != 0)) {
     unsupported("its training mode has other outputs");
   }
   return {};
@@ -94,8 +101,9 @@ Values layer_norm(Move& move) {
   }
   const float epsilon = node.attributes.real("epsilon", kDefaultEpsilon);
   const int64_t axis = move.axis(-1) - x->rank();
-  return {node.is(Op::RMSNormalization) ? emit::rms_norm(move.b, x, axis, node.input(1), epsilon)
-                                        : emit::layer_norm(move.b, x, axis, node.input(1), node.input(2), epsilon)};
+  return {node.is(Op::RMSNormalization)
+              ? emit::rms_norm(move.b, x, axis, node.input(1), epsilon)
+              : emit::layer_norm(move.b, x, axis, node.input(1), node.input(2), epsilon)};
 }
 
 Values group_norm(Move& move) {
@@ -106,7 +114,10 @@ Values group_norm(Move& move) {
   // Before opset 21, scale and bias are for each group.
   const auto for_channels = [&](const Array& given) {
     if (move.from >= 21) return given.value();
-    return given.reshape({groups, 1}).expand({groups, sym::floor_div(x.dim(1), groups)}).reshape({x.dim(1)}).value();
+    return given.reshape({groups, 1})
+        .expand({groups, sym::floor_div(x.dim(1), groups)})
+        .reshape({x.dim(1)})
+        .value();
   };
   Value* scale = for_channels(move.input(1));
   return {emit::group_norm(move.b, x.value(), groups, scale, for_channels(move.input(2)),
@@ -124,12 +135,16 @@ Values grid_sample(Move& move) {
   using emit::Border;
   using emit::Interpolation;
   const std::string padding = attributes.text("padding_mode", "zeros");
-  const emit::Sampling how = {
-      .interpolation = mode == "linear" ? Interpolation::Linear : mode == "cubic" ? Interpolation::Cubic : Interpolation::Nearest,
-      .border = padding == "zeros" ? Border::Zeros : padding == "border" ? Border::Edge : Border::Reflection,
-      .align_corners = move.integer("align_corners", 0) != 0};
+  const emit::Sampling how = {.interpolation = mode == "linear"  ? Interpolation::Linear
+                                               : mode == "cubic" ? Interpolation::Cubic
+                                                                 : Interpolation::Nearest,
+                              .border = padding == "zeros"    ? Border::Zeros
+                                        : padding == "border" ? Border::Edge
+                                                              : Border::Reflection,
+                              .align_corners = move.integer("align_corners", 0) != 0};
   if (!is_float(move.node.input(0)->dtype())) unsupported("it samples only floats");
-  return {emit::grid_sample(move.input(0), move.input(1).to(move.node.input(0)->dtype()), how).value()};
+  return {
+      emit::grid_sample(move.input(0), move.input(1).to(move.node.input(0)->dtype()), how).value()};
 }
 
 Values roi_align(Move& move) {
@@ -137,34 +152,24 @@ Values roi_align(Move& move) {
   ir::Attributes& attributes = move.node.attributes;
   if (move.rises_to(16)) attributes.set(kMapping, std::string("output_half_pixel"));
   if (!move.falls_below(16)) return {};
-  if (attributes.text(kMapping, "half_pixel") == "half_pixel") unsupported("it cannot shift regions by half a pixel");
+  if (attributes.text(kMapping, "half_pixel") == "half_pixel")
+    unsupported("it cannot shift regions by half a pixel");
   attributes.erase(kMapping);
-  return {};
-}
-
-Values fourier_transform(Move& move) {
-  ir::Node& node = move.node;
-  if (move.rises_to(20)) {
-    node.set_input(2, move.b.integer(move.integer("axis", 1)));
-    node.attributes.erase("axis");
-  } else if (move.falls_below(20)) {
-    const int64_t axis = node.input(2) != nullptr ? move.constant(2, "axis").at(0) : -2;
-    node.attributes.set("axis", ops::normalize_axis(axis, node.input(0)->rank()));
-    node.set_input(2, nullptr);
-  }
   return {};
 }
 
 Values quantization(Move& move) {
   ir::Node& node = move.node;
   if (move.falls_below(13)) {
-    if (ops::static_size(node.input(1)) != 1) unsupported("it takes one scale for the whole tensor");
+    if (ops::static_size(node.input(1)) != 1)
+      unsupported("it takes one scale for the whole tensor");
     node.attributes.erase("axis");
   }
   // It concerns only types that came with it.
   if (move.falls_below(19)) node.attributes.erase("saturate");
   const DType result = node.output()->dtype();
-  if (node.is(Op::QuantizeLinear) && move.falls_below(21) && (node.input(2) != nullptr || result == DType::UInt8)) {
+  if (node.is(Op::QuantizeLinear) && move.falls_below(21) &&
+      (node.input(2) != nullptr || result == DType::UInt8)) {
     node.attributes.erase("output_dtype");
   }
   if (node.is(Op::DequantizeLinear) && move.falls_below(23) && result == node.input(1)->dtype()) {
@@ -185,7 +190,6 @@ void add_layers(Respellings& all) {
   all.add({Op::GroupNormalization}, group_norm);
   all.add({Op::GridSample}, grid_sample);
   all.add({Op::RoiAlign}, roi_align);
-  all.add({Op::DFT}, fourier_transform);
   all.add({Op::DequantizeLinear, Op::QuantizeLinear}, quantization);
 }
 

@@ -16,8 +16,8 @@ constexpr int kFirstWithNegativeAxes = 11;
 const Respellings& respellings() {
   static const Respellings all = [] {
     Respellings table;
-    for (const auto add :
-         {add_arithmetic, add_einsum, add_indexing, add_layers, add_layout, add_resize})
+    for (const auto add : {add_arithmetic, add_einsum, add_fourier, add_indexing, add_layers,
+                           add_layout, add_resize})
       add(table);
     return table;
   }();

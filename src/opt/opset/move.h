@@ -65,6 +65,7 @@ class Respellings {
 
 void add_arithmetic(Respellings& all);
 void add_einsum(Respellings& all);
+void add_fourier(Respellings& all);
 void add_indexing(Respellings& all);
 void add_layers(Respellings& all);
 void add_layout(Respellings& all);
