@@ -79,11 +79,21 @@ class Planner {
       note(node->inputs(), graph);
       for (ir::Graph* subgraph : node->subgraphs()) visit(*subgraph);
     }
+    // Repeated constants come last, where copies go, so that rewriting a file keeps its order.
+    std::unordered_set<uint64_t> fingerprints;
+    ir::Values repeated;
     for (ir::Value* output : graph.outputs()) {
       if (output == nullptr) fail("an output of the graph {} has no value", quote(graph.name));
       // A subgraph gets its own copy, which leaves the constant's home as it is.
-      if (&graph == &root_ || !may_copy(*output)) note({output}, graph);
+      if (&graph != &root_ && may_copy(*output)) continue;
+      const Tensor* tensor = output->constant();
+      if (tensor != nullptr && !fingerprints.insert(tensor->fingerprint()).second) {
+        repeated.push_back(output);
+      } else {
+        note({output}, graph);
+      }
     }
+    note(repeated, graph);
   }
 
   void note(const ir::Values& values, const ir::Graph& graph) {
@@ -107,7 +117,8 @@ class Planner {
            plan_.constants != ConstantForm::ListedInitializer;
   }
 
-  bool can_carry_name(const ir::Graph& graph, const ir::Value& value, const std::string& name) const {
+  bool can_carry_name(const ir::Graph& graph, const ir::Value& value,
+                      const std::string& name) const {
     if (value.producer() != nullptr) return value.graph() == &graph;
     if (value.constant() != nullptr && plan_.constants != ConstantForm::ListedInitializer) {
       const auto home = homes_.find(&value);
@@ -125,7 +136,8 @@ class Planner {
       if (entry->second != &value) fail("two different outputs have the name {}", quote(name));
       if (!is_new) return OutputForm::Direct;
     }
-    if (can_carry_name(graph, value, name) && named_.insert(&value).second) return OutputForm::Direct;
+    if (can_carry_name(graph, value, name) && named_.insert(&value).second)
+      return OutputForm::Direct;
     return may_copy(value) ? OutputForm::Copy : OutputForm::Identity;
   }
 

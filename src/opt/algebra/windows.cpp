@@ -103,6 +103,12 @@ Outcome merge_pad_into_pool(Builder& b, Node& node) {
   bool meets_input = all_are(node.attributes.integers("dilations"), 1);
   for (size_t i = 0; i < pads.size(); ++i) meets_input &= pads[i] < kernel[i % kernel.size()];
   if (!meets_input) return refuse("a window could hold nothing but padding");
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const bool widened = node.input(0)->dim(2 + i) != padding.x->dim(2 + i);
+    if (widened && !padding.x->dim(2 + i).presumed_positive()) {
+      return refuse("a pool takes no empty input");
+    }
+  }
 
   ir::Attributes attributes = node.attributes;
   if (node.is(Op::MaxPool)) {

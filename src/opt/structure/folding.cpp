@@ -34,7 +34,8 @@ std::optional<Tensor> inferred_tensor(const Value& value) {
                                     : std::ranges::count(value.shape(), Expr(0)) > 0;
   const auto dims = known ? static_dims(value) : std::nullopt;
   if (!dims) return std::nullopt;
-  return Tensor::from_ints(value.dtype(), *dims, value.contents ? *sym::constants(*value.contents) : Ints{});
+  return Tensor::from_ints(value.dtype(), *dims,
+                           value.contents ? *sym::constants(*value.contents) : Ints{});
 }
 
 Outcome fold_inferred(Builder& b, Node& node) {
@@ -43,14 +44,16 @@ Outcome fold_inferred(Builder& b, Node& node) {
   Outcome outcome;
   for (Value* output : node.outputs()) {
     if (output == nullptr || output->unused()) continue;
-    if (const auto tensor = inferred_tensor(*output)) outcome.patch.push_back({output, b.constant(*tensor)});
+    if (const auto tensor = inferred_tensor(*output))
+      outcome.patch.push_back({output, b.constant(*tensor)});
   }
   return outcome;
 }
 
 /// Runtimes look for these beside a weight, to choose a quantized kernel.
 bool marks_quantization(const Node& node) {
-  return node.is(Op::QuantizeLinear) || node.is(Op::DequantizeLinear) || node.is(Op::DequantizePacked);
+  return node.is(Op::QuantizeLinear) || node.is(Op::DequantizeLinear) ||
+         node.is(Op::DequantizePacked);
 }
 
 bool is_computable(const Node& node) {
@@ -72,7 +75,8 @@ std::optional<double> result_bytes(const Node& node) {
     if (output == nullptr || output->unused()) continue;
     const auto dims = static_dims(*output);
     if (!dims || output->dtype() == DType::Unknown) return std::nullopt;
-    double bytes = (output->dtype() == DType::String ? kBitsOfAString : bits(output->dtype())) / 8.0;
+    double bytes =
+        (output->dtype() == DType::String ? kBitsOfAString : bits(output->dtype())) / 8.0;
     for (const int64_t dim : *dims) bytes *= static_cast<double>(dim);
     total += bytes;
   }
@@ -85,7 +89,8 @@ bool selects_elements(const Node& node) {
   return node.is(Compress) || node.is(NonMaxSuppression) || node.is(NonZero) || node.is(Unique);
 }
 
-/// Adds the nodes that compute `node` from constants, inputs first. False if it needs anything else.
+/// Adds the nodes that compute `node` from constants, inputs first. False if it needs anything
+/// else.
 bool collect_cone(const Node& node, int depth, std::vector<const Node*>& cone) {
   for (const Value* input : node.inputs()) {
     if (input == nullptr || input->constant() != nullptr) continue;
@@ -96,12 +101,49 @@ bool collect_cone(const Node& node, int depth, std::vector<const Node*>& cone) {
     }
     if (std::ranges::find(cone, producer) != cone.end()) continue;
     if (!collect_cone(*producer, depth + 1, cone) || marks_quantization(*producer) ||
-        !is_computable(*producer) || !(result_bytes(*producer).value_or(kLargestPassingResult) < kLargestPassingResult)) {
+        !is_computable(*producer) ||
+        !(result_bytes(*producer).value_or(kLargestPassingResult) < kLargestPassingResult)) {
       return false;
     }
   }
   cone.push_back(&node);
   return cone.size() <= kLargestCone;
+}
+
+/// Whether the node computes new float16 numbers, and does not merely move or convert them.
+bool rounds_to_half(const Node* node) {
+  using enum Op;
+  if (node->output() == nullptr || node->output()->dtype() != DType::Float16) return false;
+  switch (node->op()) {
+    case Cast:
+    case CastLike:
+    case Concat:
+    case ConstantOfShape:
+    case Expand:
+    case Flatten:
+    case Gather:
+    case Identity:
+    case Reshape:
+    case Slice:
+    case Split:
+    case Squeeze:
+    case Tile:
+    case Transpose:
+    case Unsqueeze:
+      return false;
+    default:
+      return true;
+  }
+}
+
+/// ONNX Runtime passes float32 from one float16 computation to the next, which a fold cannot.
+bool rounds_between_steps(const std::vector<const Node*>& cone) {
+  if (std::any_of(cone.begin(), cone.end() - 1, rounds_to_half)) return true;
+  return rounds_to_half(cone.back()) &&
+         std::ranges::any_of(cone.back()->output()->uses(), [](const ir::Use& use) {
+           std::vector<const Node*> next;
+           return rounds_to_half(use.node) && collect_cone(*use.node, 0, next);
+         });
 }
 
 /// The bytes of the constants that only `node` and the nodes that go with it read.
@@ -110,7 +152,8 @@ double freed_bytes(const Node& node) {
   double freed = 0;
   for (const Node* dying : dying_nodes(replace(node, Values(node.outputs().size())))) {
     for (const Value* input : dying->inputs()) {
-      if (input != nullptr && input->constant() != nullptr && ++lost_uses[input] == input->uses().size()) {
+      if (input != nullptr && input->constant() != nullptr &&
+          ++lost_uses[input] == input->uses().size()) {
         freed += static_cast<double>(input->constant()->byte_size());
       }
     }
@@ -120,12 +163,15 @@ double freed_bytes(const Node& node) {
 
 /// Whether all readers of a weight fold, to no more than its size together: as slices of it do.
 bool is_shared_out(const Value* weight) {
-  if (weight == nullptr || weight->constant() == nullptr || weight->uses().size() > kLargestCone) return false;
+  if (weight == nullptr || weight->constant() == nullptr || weight->uses().size() > kLargestCone)
+    return false;
   double growth = -static_cast<double>(weight->constant()->byte_size());
   for (const ir::Use& use : weight->uses()) {
     const Node& reader = *use.node;
     const auto bytes = result_bytes(reader);
-    if (!bytes || !reads_only_constants(reader) || !is_computable(reader) || marks_quantization(reader)) return false;
+    if (!bytes || !reads_only_constants(reader) || !is_computable(reader) ||
+        marks_quantization(reader))
+      return false;
     growth += *bytes;
   }
   return growth <= kFreeGrowth;
@@ -134,7 +180,8 @@ bool is_shared_out(const Value* weight) {
 bool has_weights_of(const ir::Model& model, double bytes) {
   std::unordered_set<const Value*> seen;
   const Node* node = model.graph().first();
-  for (size_t i = 0; node != nullptr && i < kMostNodesWeighed && bytes > 0; ++i, node = node->next()) {
+  for (size_t i = 0; node != nullptr && i < kMostNodesWeighed && bytes > 0;
+       ++i, node = node->next()) {
     for (const Value* input : node->inputs()) {
       if (input != nullptr && input->constant() != nullptr && seen.insert(input).second) {
         bytes -= static_cast<double>(input->constant()->byte_size());
@@ -147,7 +194,8 @@ bool has_weights_of(const ir::Model& model, double bytes) {
 /// A model that stores its weights in a narrow type has many such nodes, whose growth adds up.
 bool widens_weight(const Node* node) {
   const Value* x = node->is(Op::Cast) ? node->input(0) : nullptr;
-  return x != nullptr && x->constant() != nullptr && bits(node->output()->dtype()) > bits(x->dtype());
+  return x != nullptr && x->constant() != nullptr &&
+         bits(node->output()->dtype()) > bits(x->dtype());
 }
 
 bool is_affordable(const std::vector<const Node*>& cone, double bytes) {
@@ -155,10 +203,12 @@ bool is_affordable(const std::vector<const Node*>& cone, double bytes) {
   const Node& node = *cone.back();
   const double growth = bytes - freed_bytes(node);
   if (growth <= kFreeGrowth || is_shared_out(node.input(0))) return true;
-  return std::ranges::none_of(cone, widens_weight) && has_weights_of(node.graph().model(), growth / kGrowthPerWeight);
+  return std::ranges::none_of(cone, widens_weight) &&
+         has_weights_of(node.graph().model(), growth / kGrowthPerWeight);
 }
 
-std::optional<std::vector<Tensor>> evaluate(Builder& b, const Node& node, const std::vector<Tensor>& inputs) {
+std::optional<std::vector<Tensor>> evaluate(Builder& b, const Node& node,
+                                            const std::vector<Tensor>& inputs) {
   if (auto results = fold_by_recipe(node, inputs)) return results;
   if (reads_only_constants(node)) return run::evaluate(node);
   Values constants = node.inputs();
@@ -175,9 +225,10 @@ std::optional<std::vector<Tensor>> evaluate(Builder& b, const std::vector<const 
   for (const Node* node : cone) {
     std::vector<Tensor> inputs;
     for (const Value* input : node->inputs()) {
-      inputs.push_back(input == nullptr                ? Tensor()
-                       : input->constant() != nullptr ? *input->constant()
-                                                       : results.at(input->producer()).at(input->index()));
+      inputs.push_back(input == nullptr ? Tensor()
+                       : input->constant() != nullptr
+                           ? *input->constant()
+                           : results.at(input->producer()).at(input->index()));
     }
     auto outputs = evaluate(b, *node, inputs);
     if (!outputs) return std::nullopt;
@@ -187,13 +238,15 @@ std::optional<std::vector<Tensor>> evaluate(Builder& b, const std::vector<const 
 }
 
 Value* store(Builder& b, const Tensor& result, const Value& replaced) {
-  if (result.byte_size() < kSmallestLazyResult && !result.stored() && result.dtype() != DType::String) {
+  if (result.byte_size() < kSmallestLazyResult && !result.stored() &&
+      result.dtype() != DType::String) {
     return b.constant(Tensor::view(result.dtype(), result.dims(), result.bytes()));
   }
   Value* constant = b.constant(result);
   // A rearranged weight is best known by the name that it had.
   const Value* weight = replaced.producer()->input(0);
-  if (constant->name.empty() && replaced.name.empty() && weight != nullptr && weight->uses().size() == 1) {
+  if (constant->name.empty() && replaced.name.empty() && weight != nullptr &&
+      weight->uses().size() == 1) {
     constant->name = weight->name;
   }
   return constant;
@@ -202,8 +255,11 @@ Value* store(Builder& b, const Tensor& result, const Value& replaced) {
 Outcome fold_constants(Builder& b, Node& node) {
   std::vector<const Node*> cone;
   if (node.is(Op::Other) || !collect_cone(node, 0, cone)) return no_match();
-  if (!ops::is_deterministic(node) && node.subgraphs().empty()) return refuse("it draws random numbers");
-  if (marks_quantization(node)) return refuse("runtimes need it to see that the weight is quantized");
+  if (!ops::is_deterministic(node) && node.subgraphs().empty())
+    return refuse("it draws random numbers");
+  if (marks_quantization(node))
+    return refuse("runtimes need it to see that the weight is quantized");
+  if (rounds_between_steps(cone)) return refuse("it would round between two float16 steps");
   const auto bytes = result_bytes(node);
   if (!is_computable(node) || (!bytes && !selects_elements(node))) return no_match();
   constexpr std::string_view kTooLarge = "the result would make the file much larger";
@@ -225,9 +281,21 @@ Outcome fold_constants(Builder& b, Node& node) {
 }  // namespace
 
 void add_folding_rules(Rules& rules) {
-  rules.push_back({"lift_constant", "A Constant node -> an initializer", Exactness::Exact, {Op::Constant}, lift_constant});
-  rules.push_back({"fold_inferred", "A size, or an empty tensor, that is the same in every run -> a constant", Exactness::Exact, {}, fold_inferred});
-  rules.push_back({"fold_constants", "An operation on constants -> its result, unless that bloats the file", Exactness::Exact, {}, fold_constants});
+  rules.push_back({"lift_constant",
+                   "A Constant node -> an initializer",
+                   Exactness::Exact,
+                   {Op::Constant},
+                   lift_constant});
+  rules.push_back({"fold_inferred",
+                   "A size, or an empty tensor, that is the same in every run -> a constant",
+                   Exactness::Exact,
+                   {},
+                   fold_inferred});
+  rules.push_back({"fold_constants",
+                   "An operation on constants -> its result, unless that bloats the file",
+                   Exactness::Exact,
+                   {},
+                   fold_constants});
 }
 
 }  // namespace onnxsmith::opt::structure

@@ -5,7 +5,7 @@ import copy
 import multiprocessing
 from collections import Counter
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import facts
 import numpy as np
@@ -220,11 +220,13 @@ def smaller(sample):
 def shrink(sample, check):
     """The smallest sample found that fails `check` in the same way, and its finding."""
     finding = check(sample)
+    # Once a node is bypassed, what was exact need not be.
+    rounded = {name: replace(value, exact=False) for name, value in sample.values.items()}
     while True:
         for model in smaller(sample):
             if len(model.graph.node) >= len(sample.model.graph.node):
                 continue
-            candidate = Sample(model, sample.runs, sample.values)
+            candidate = Sample(model, sample.runs, rounded)
             with contextlib.suppress(Invalid):
                 found = check(candidate)
                 if found and found.kind == finding.kind:

@@ -34,7 +34,7 @@ def is_ambiguous_when_empty(source, shape, target, allow_zero):
     """Whether an empty tensor could get a shape by accident, which `ops/infer.h` presumes away."""
     dynamic = {i: dim for i, dim in enumerate(shape) if not is_static(dim) and target[i] != -1}
     if -1 in target:
-        return allow_zero and any(shape.count(d) != source.count(d) for d in dynamic.values())
+        return allow_zero and bool(dynamic)  # ONNX forbids a 0 beside the -1 then
     moved = any(i < len(source) and source[i] != dim for i, dim in dynamic.items())
     return moved and len(dynamic) > 1 and not allow_zero
 

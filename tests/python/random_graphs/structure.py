@@ -216,7 +216,8 @@ def loop(g, x):
             size = g.op("Size", carried, shape=[], dtype=I64)
             return [going, g.math("Add", Value(longer, x.dtype, x.shape), g.cast(size, x.dtype))]
         y = keeping_shape(g, g.share(carried))
-        y = g.op("Tanh", y) if x.dtype == F32 else g.math("Div", y, 3)
+        # It shrinks, so that iterations do not amplify a difference in rounding.
+        y = g.math("Div", g.op("Tanh", y, rounds=True) if x.dtype == F32 else y, 8)
         if g.chance(0.5):
             y = g.math("Add", y, g.pick(x, g.cast(counter, x.dtype)))
         return distinct(g, [going, g.mostly(y, carried), *[keeping_shape(g, x)] * scans])
