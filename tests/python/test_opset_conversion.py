@@ -147,6 +147,14 @@ CHANGED_MEANINGS = {
         11,
         IMAGE + '{ y = Einsum<equation = "bhqd,bhkd->bhqk">(x, x) }',
     ),
+    "axes out of order": (
+        18,
+        9,
+        IMAGE
+        + """<int64 axis = {2}, int64[2] added = {0, 5}, int64[2] removed = {-1, 0}> {
+          u = Unsqueeze(x, added)  c = CumSum(u, axis)  y = Squeeze(c, removed)
+        }""",
+    ),
     "fourier transforms": (
         20,
         11,

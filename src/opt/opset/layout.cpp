@@ -51,8 +51,12 @@ bool positive_for_filled_inputs(Move& move, const Expr& size) {
 
 /// Whether a Reshape's target means the same if a 0 in it copies an axis.
 bool zero_is_harmless(Move& move, const Shape& target) {
-  // Beside a -1, a size of 0 is an error.
-  if (std::ranges::count(target, Expr(-1)) > 0) return true;
+  // Beside a -1, ONNX allows no size of 0, though ONNX Runtime does.
+  if (std::ranges::count(target, Expr(-1)) > 0) {
+    const auto may_be_zero = [](const Expr& size) { return !sym::known_unequal(size, 0); };
+    move.needs_filled_inputs |= std::ranges::any_of(target, may_be_zero);
+    return true;
+  }
   const Value& x = *move.node.input(0);
   for (size_t axis = 0; axis < target.size(); ++axis) {
     const bool copies_itself =

@@ -34,7 +34,10 @@ void count_axes_from_front(ir::Node& node) {
     auto* axes = std::get_if<Ints>(&attribute.value);
     if (axis != nullptr && attribute.name == "axis" && !(node.is(Op::TopK) && *axis == -1))
       wrap(*axis);
-    if (axes != nullptr && attribute.name == "axes") std::ranges::for_each(*axes, wrap);
+    if (axes == nullptr || attribute.name != "axes") continue;
+    std::ranges::for_each(*axes, wrap);
+    // ONNX's inference takes the first form of these to be sorted.
+    if (node.is(Op::Squeeze) || node.is(Op::Unsqueeze)) std::ranges::sort(*axes);
   }
 }
 

@@ -59,6 +59,9 @@ Outcome fix_reshape_target(Builder& b, Node& node) {
     // Without `allowzero`, a size that stays in the target would copy an axis when it is 0.
     const Expr& size = (*given->contents)[axis];
     if (target[axis] == size && !sym::known_unequal(size, 0)) return refuse(kStaysDynamic);
+    // ONNX Runtime works out a -1 beside an empty axis only with `allowzero`.
+    const bool infers_another = target[axis] != -1 && std::ranges::count(target, Expr(-1)) > 0;
+    if (infers_another && !size.presumed_positive()) return refuse(kStaysDynamic);
   }
   const NodeBalance balance(b);
   const Outcome outcome = replace(node, b.op(Op::Reshape, {x, b.vector(target)}));
