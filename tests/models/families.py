@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -114,7 +116,12 @@ def _timm(name: str) -> Case:
     import timm
 
     model = timm.create_model(name, num_classes=10)
-    _shorten(model)
+    shorter = copy.deepcopy(model.eval())
+    _shorten(shorter)
+    # Some concatenate the results of all their blocks, and so need them all.
+    with contextlib.suppress(RuntimeError, IndexError), torch.no_grad():
+        shorter(torch.zeros(1, 3, TIMM[name], TIMM[name]))
+        model = shorter
     return _batched(model, "image", 3, TIMM[name], TIMM[name])
 
 
