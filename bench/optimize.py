@@ -4,7 +4,9 @@
 
 FOLDER holds the corpus, and gets what it lacks. Each tool runs as a whole process, with its
 checking off. A result is right if, on the corpus's inputs, every output is within 1e-3 of the
-original's largest value. Latency is that of ONNX Runtime with its default optimizations.
+original's largest value. Where ONNX Runtime's own optimizations move the original further than
+that, a difference proves nothing, and the result is "unclear". Latency is that of ONNX Runtime
+with its default optimizations.
 """
 
 from __future__ import annotations
@@ -44,7 +46,7 @@ class Result:
     usage: Usage
     nodes: int
     size: int
-    right: bool = False
+    right: str = "NO"
     latency: float | None = None
 
 
@@ -112,6 +114,7 @@ def fastest_run(command: Sequence[str | Path], target: Path, repeats: int) -> Us
 def compare(source: Path, scratch: Path, arguments: argparse.Namespace) -> Comparison:
     feeds = dict(np.load(source.with_suffix(".npz")))
     expected = open_session(source, False, arguments.threads).run(None, feeds)
+    is_stable = matches(open_session(source, True, arguments.threads).run(None, feeds), expected)
     comparison = Comparison(source.stem, count_nodes(source), {}, {})
     calls: dict[str, Callable[[], object]] = {}
     target = scratch / "optimized.onnx"
@@ -124,7 +127,10 @@ def compare(source: Path, scratch: Path, arguments: argparse.Namespace) -> Compa
             result = Result(usage, count_nodes(target), target.stat().st_size)
             comparison.results[tool] = result
             actual = open_session(target, False, arguments.threads).run(None, feeds)
-            result.right = matches(actual, expected)
+            if matches(actual, expected):
+                result.right = "yes"
+            elif not is_stable:
+                result.right = "unclear"
             if arguments.latency_seconds > 0:
                 session = open_session(target, True, arguments.threads)
                 calls[tool] = partial(session.run, None, feeds)
@@ -159,7 +165,7 @@ def detail_table(comparisons: Sequence[Comparison]) -> str:
             f"{result.usage.peak_bytes / 1e6:.0f}",
             str(result.nodes),
             f"{result.size / 1e6:.1f}",
-            "yes" if result.right else "NO",
+            result.right,
             show(result.latency, "{:.2f}", 1e-3),
         ]
         for comparison in comparisons

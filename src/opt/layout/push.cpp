@@ -103,9 +103,6 @@ class Region {
     Passage passage;
   };
 
-  /// Rows can become batch and length again only with a computed target.
-  EmptyAxes empty_axes() const { return makes_gemms_ ? EmptyAxes::MayFail : EmptyAxes::MustRun; }
-
   void grow() {
     while (!frontier_.empty() && steps_.size() < kMostSteps) {
       const auto first = std::min_element(frontier_.begin(), frontier_.end(),
@@ -262,7 +259,7 @@ class Region {
       if (const auto twin = twins_.find(input); twin != twins_.end()) {
         input = twin->second;
       } else if (members_.contains(input) || !stays(step, input)) {
-        input = step.relation.make_twin(b, input, empty_axes());
+        input = step.relation.make_twin(b, input);
       }
     }
     return inputs;
@@ -281,11 +278,9 @@ class Region {
         continue;
       }
       Builder later(*use.node);
-      outcome.patch.push_back(
-          {use.node->output(), relation.read_through(later, twin, *use.node, empty_axes())});
+      outcome.patch.push_back({use.node->output(), relation.read_through(later, twin, *use.node)});
     }
-    if (is_needed)
-      outcome.patch.push_back({value, relation.restore(b, twin, value->shape(), empty_axes())});
+    if (is_needed) outcome.patch.push_back({value, relation.restore(b, twin, value->shape())});
   }
 
   /// A node that moved before the producer of this input did has made its own twin of it.

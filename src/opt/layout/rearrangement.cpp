@@ -57,16 +57,12 @@ Value* view_without_sizes(Builder& b, Value* x, const Shape& shape) {
 }
 
 /// Without `allowzero`, a size that turns out to be 0 makes Reshape copy its input's instead.
-bool zero_could_copy(const Shape& from, const Shape& to, EmptyAxes empty) {
-  int risks = 0;
+bool zero_could_copy(const Shape& from, const Shape& to) {
   for (size_t axis = 0; axis < to.size(); ++axis) {
     if (sym::known_less(0, to[axis])) continue;
-    if (axis < from.size() && to[axis] != 0 && sym::exact_div(from[axis], to[axis])) continue;
-    if (!to[axis].presumed_positive()) return true;
-    ++risks;
+    if (axis >= from.size() || to[axis] == 0 || !sym::exact_div(from[axis], to[axis])) return true;
   }
-  // One such copy fills an empty tensor's shape, which fails. With two, one may hide the other.
-  return risks > (empty == EmptyAxes::MayFail ? 1 : 0);
+  return false;
 }
 
 /// The axes of `shape` that make up each of `sizes`, in turn.
@@ -135,19 +131,18 @@ Node* only_view_reader(const Value* value) {
   return views_it && is_shaped(*node) ? node : nullptr;
 }
 
-Value* view_as(Builder& b, Value* x, const Shape& shape, EmptyAxes empty) {
+Value* view_as(Builder& b, Value* x, const Shape& shape) {
   if (const Node* view = view_producer(x); view != nullptr && x->shape() != shape) {
     x = view->input(0);
   }
   if (Value* plain = view_without_sizes(b, x, shape)) return plain;
 
   ir::Attributes attributes;
-  if (zero_could_copy(x->shape(), shape, EmptyAxes::MustRun)) {
-    if (ops::has_attribute(Op::Reshape, b.opset(), "allowzero")) {
-      attributes.set("allowzero", 1);
-    } else if (zero_could_copy(x->shape(), shape, empty)) {
+  if (zero_could_copy(x->shape(), shape)) {
+    if (!ops::has_attribute(Op::Reshape, b.opset(), "allowzero")) {
       unsupported("before opset 14, Reshape cannot take a size that may be 0");
     }
+    attributes.set("allowzero", 1);
   }
   for (int64_t axis = 0; axis < x->rank(); ++axis) b.offer_size(x, axis);
   return b.op(Op::Reshape, {x, b.vector(shape)}, attributes);

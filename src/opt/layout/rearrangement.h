@@ -18,16 +18,9 @@ Node* view_producer(const Value* value);
 /// The node of the value's one use, if it is a view of it with known ranks.
 Node* only_view_reader(const Value* value);
 
-/// Before opset 14, a Reshape cannot be given a size that turns out to be 0.
-enum class EmptyAxes : uint8_t {
-  MustRun,
-  /// A run may then fail if a size is 0 that is presumed positive.
-  MayFail,
-};
-
 /// `x` with another shape, by the plainest view. If `x` is a view itself, this reads its source.
 /// Throws `Unsupported` if no view gives that shape at every size.
-Value* view_as(Builder& b, Value* x, const Shape& shape, EmptyAxes empty = EmptyAxes::MustRun);
+Value* view_as(Builder& b, Value* x, const Shape& shape);
 
 /// Element i of the result is `items[order[i]]`, as in Transpose.
 template <typename T>

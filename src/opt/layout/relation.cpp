@@ -4,6 +4,7 @@
 
 #include "ops/arguments.h"
 #include "opt/layout/broadcasts.h"
+#include "opt/layout/rearrangement.h"
 #include "tensor/recipes.h"
 
 namespace onnxsmith::opt::layout {
@@ -105,7 +106,7 @@ bool Relation::is_own_twin(const Value& operand) const {
          moves_only_ones(with_rank(operand.shape(), rank()), inverse_order(order_));
 }
 
-Value* Relation::make_twin(Builder& b, Value* operand, EmptyAxes empty) const {
+Value* Relation::make_twin(Builder& b, Value* operand) const {
   const Shape shape = *twin_shape(operand->shape());
   const Shape padded = with_rank(operand->shape(), rank());
   const Ints back = inverse_order(order_);
@@ -120,15 +121,15 @@ Value* Relation::make_twin(Builder& b, Value* operand, EmptyAxes empty) const {
     return emit::transpose(b, producer->input(0), permuted(*ops::permutation(*producer), back));
   }
   return reorders ? emit::transpose(b, view_as(b, operand, padded), back)
-                  : view_as(b, operand, shape, empty);
+                  : view_as(b, operand, shape);
 }
 
-Value* Relation::restore(Builder& b, Value* twin, const Shape& shape, EmptyAxes empty) const {
-  return transposes() ? emit::transpose(b, twin, order_) : view_as(b, twin, shape, empty);
+Value* Relation::restore(Builder& b, Value* twin, const Shape& shape) const {
+  return transposes() ? emit::transpose(b, twin, order_) : view_as(b, twin, shape);
 }
 
-Value* Relation::read_through(Builder& b, Value* twin, const Node& reader, EmptyAxes empty) const {
-  if (!transposes()) return view_as(b, twin, reader.output()->shape(), empty);
+Value* Relation::read_through(Builder& b, Value* twin, const Node& reader) const {
+  if (!transposes()) return view_as(b, twin, reader.output()->shape());
   return emit::transpose(b, twin, permuted(order_, *ops::permutation(reader)));
 }
 

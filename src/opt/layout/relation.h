@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "opt/layout/rearrangement.h"
+#include "opt/layout/families.h"
 
 namespace onnxsmith::opt::layout {
 
@@ -39,11 +39,11 @@ class Relation {
   bool is_own_twin(const Value& operand) const;
 
   /// The twin of an operand that has a `twin_shape`.
-  Value* make_twin(Builder& b, Value* operand, EmptyAxes empty) const;
+  Value* make_twin(Builder& b, Value* operand) const;
   /// The value, from its twin.
-  Value* restore(Builder& b, Value* twin, const Shape& shape, EmptyAxes empty) const;
+  Value* restore(Builder& b, Value* twin, const Shape& shape) const;
   /// The output of a reader that merges with this, from the twin of its input.
-  Value* read_through(Builder& b, Value* twin, const Node& reader, EmptyAxes empty) const;
+  Value* read_through(Builder& b, Value* twin, const Node& reader) const;
 
  private:
   bool transposes() const { return block_.empty() && twin_block_.empty(); }
