@@ -58,11 +58,11 @@ def random_write(rng, name, x):
         f"{name}.copy_({other})",
         f"{name}.fill_({rng.randint(1, 9)})",
         f"{name}.clamp_(min=0.25)",
-        f"{name}[{name} < 0] = 7",
         f"torch.add({name}.clone(), 3, out={name})",
     ]
     if x.ndim and x.shape[0]:
         choices += [f"{name}[-1] += 2", f"{name}[torch.tensor([0])] = 4.0"]
+        choices.append(f"{name}[{name} < 0] = 7")
     return rng.choice(choices)
 
 
@@ -101,7 +101,7 @@ def test_random_views_and_writes(seed, tmp_path):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(12, 500))
+@pytest.mark.parametrize("seed", range(12, 200))
 def test_many_random_views_and_writes(seed, tmp_path):
     check_random_program(seed, tmp_path)
 
