@@ -324,14 +324,17 @@ def test_bad_files_are_named(tmp_path, message):
 
 def test_damaged_files_give_errors_and_no_crash(tmp_path):
     source = parse("""
-        g (float[N, 4] x, bool c) => (float[N, 2, 2] y) <int64[2] two = {2, 2}, float[4] w = {1, 2, 3, 4}> {
+        g (float[N, 4] x, bool c) => (float[N, 2, 2] y)
+        <int64[2] two = {2, 2}, float[4] w = {1, 2, 3, 4}> {
           n = Shape<end = 1>(x)
           shape = Concat<axis = 0>(n, two)
-          a = If(c) <then_branch = t () => (float[N, 4] p) { v = Transpose<perm = [0]>(w)  p = Mul(x, v) },
+          a = If(c) <then_branch = t () => (float[N, 4] p) {
+                       v = Transpose<perm = [0]>(w)  p = Mul(x, v) },
                      else_branch = e () => (float[N, 4] q) { q = local.Flip(x) }>
           y = Reshape(a, shape)
         }
-        <domain: "local", opset_import: ["" : 18]> Flip (v) => (u) { u = Neg(v) }""").SerializeToString()
+        <domain: "local", opset_import: ["" : 18]>
+        Flip (v) => (u) { u = Neg(v) }""").SerializeToString()
     chance = random.Random(0)
     refused = 0
     for _ in range(1000):

@@ -179,7 +179,8 @@ CHANGED_MEANINGS = {
           total = ReduceSum<keepdims = 0>(x)
           c = Greater(total, zero)
           y = If(c) <then_branch = t () => (float[N, 2, 4, 1] p) { p = ReduceMean(x, axes) },
-                     else_branch = e () => (float[N, 2, 4, 1] q) { m = ReduceMax(x, axes)  q = Mish(m) }>
+                     else_branch = e () => (float[N, 2, 4, 1] q) {
+                       m = ReduceMax(x, axes)  q = Mish(m) }>
         }""",
     ),
 }

@@ -76,6 +76,18 @@ void check_forwarded_outputs(const ir::Graph& graph, std::vector<Obstacle>& obst
   }
 }
 
+/// The builder writes for opsets from 10 on, and checks only the type of an operator's data.
+void check_new_nodes(const ir::Model& model, size_t first, Op replaced) {
+  for (size_t id = first; id < model.node_count(); ++id) {
+    const ir::Node& made = model.node(id);
+    if (made.removed() || made.is(Op::Return) || ir::is_composite(made.op())) continue;
+    const std::string violation = ops::find_violation(made);
+    if (violation.empty()) continue;
+    if (made.is(replaced)) unsupported("{}", violation);
+    unsupported("writing it out takes {}, but {}", made.type_name(), violation);
+  }
+}
+
 /// Nodes keep their ids in the copy, so an obstacle names a node of `source`.
 Attempt move_nodes(const ir::Model& source, int opset) {
   Attempt attempt = {.model = source.clone()};
@@ -90,23 +102,16 @@ Attempt move_nodes(const ir::Model& source, int opset) {
     const std::string description = describe(*node);
     try {
       attempt.needs_filled_inputs |= opset::move_node(*node, source.opset());
-      for (size_t id = first_new; id < attempt.model->node_count(); ++id) {
-        const ir::Node& made = attempt.model->node(id);
-        if (made.removed() || made.is(Op::Return) || ir::is_composite(made.op())) continue;
-        if (const std::string violation = ops::find_violation(made); !violation.empty()) {
-          unsupported(
-              "{}{}",
-              made.op() == node->op() ? "" : formatted("it takes {}, but ", made.type_name()),
-              violation);
-        }
-      }
+      check_new_nodes(*attempt.model, first_new, node->op());
     } catch (const Error& error) {
       attempt.obstacles.push_back({node->id(), formatted("{}: {}", description, error.what())});
     }
   }
   if (!attempt.obstacles.empty()) return attempt;
   try {
+    const size_t first_new = attempt.model->node_count();
     emit::legalize(*attempt.model);
+    check_new_nodes(*attempt.model, first_new, Op::Other);
     ir::remove_dead_nodes(graph);
   } catch (const Unsupported& error) {
     attempt.obstacles.push_back({source.graph().end().id(), error.what()});

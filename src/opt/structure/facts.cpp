@@ -86,6 +86,8 @@ std::vector<const Node*> dying_nodes(const Outcome& outcome) {
       suspects.push_back(input->producer());
     }
   }
+  // One that still stands carries a graph's output, and the writer would put it back.
+  std::erase_if(dying, [](const Node* node) { return node->is(Op::Identity); });
   return dying;
 }
 
