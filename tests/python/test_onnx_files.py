@@ -3,7 +3,6 @@
 import functools
 import io
 import json
-import os
 import random
 import struct
 import zipfile
@@ -238,7 +237,7 @@ def test_a_model_and_its_data_file_are_replaced_in_place(tmp_path):
     path = tmp_path / "m.onnx"
     save_external(model, path, "m.onnx.data")
     rewrite(path, path, external_data=True)
-    assert sorted(os.listdir(tmp_path)) == ["m.onnx", "m.onnx.data"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["m.onnx", "m.onnx.data"]
     onnx.checker.check_model(path, full_check=True)
     np.testing.assert_allclose(run_weighted(path), expected, rtol=1e-6)
 
