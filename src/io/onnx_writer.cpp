@@ -96,7 +96,7 @@ void replace_both(ir::Model& model, const SplitModel& split, OutputFile& file,
   check_writable(data_path);
   std::error_code ignored;
   std::string passing_path = formatted("{}.{}", data_path, ::getpid());
-  while (fs::exists(passing_path, ignored)) passing_path += "_";
+  while (fs::exists(passing_path, ignored)) passing_path += '_';
   OutputFile data(passing_path);
   OutputFile passing_model(file.path());
   tensor::write_tensors(data, split.weights);

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <memory>
 
 namespace onnxsmith::io::wire {
 namespace {
@@ -88,7 +89,7 @@ Fields& Fields::operator++() {
     case Encoding::Varint: {
       const char* payload = rest_.data();
       take_varint(rest_);
-      field_.payload = {payload, rest_.data()};
+      field_.payload = {payload, std::to_address(rest_.begin())};
       break;
     }
     case Encoding::Fixed32:
@@ -103,7 +104,7 @@ Fields& Fields::operator++() {
     default:
       throw Malformed("a field has no valid encoding");
   }
-  field_.whole = {start, rest_.data()};
+  field_.whole = {start, std::to_address(rest_.begin())};
   return *this;
 }
 

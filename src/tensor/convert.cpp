@@ -94,6 +94,7 @@ void convert_through(DType from, const std::byte* in, DType to, std::byte* out, 
     const size_t length = std::min(wide.size(), count - start);
     visit_type(from, [&]<typename T>(T) {
       for (size_t i = 0; i < length; ++i)
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number
         wide[i] = static_cast<Wide>(number(load<T>(in, start + i)));
     });
     visit_type(to, [&]<typename T>(T) {
