@@ -3,7 +3,7 @@
     python bench/export.py [MODEL ...] [--opset N]
 
 Each exporter gets a process of its own, and is first run on a tiny model, so that no figure holds
-the cost of its imports. Nothing verifies, but for the last column of times. "From a program" starts
+the cost of its imports. Nothing verifies, unless a table says so. "From a program" starts
 at one captured ExportedProgram and ends when the file is closed.
 """
 
@@ -28,9 +28,7 @@ EXPORTERS = ("onnxsmith", "dynamo", "script")
 Figures = dict[str, float]
 
 
-def export(
-    exporter: str, model: Any, case: Any, path: Path, opset: int, verify: bool = False
-) -> None:
+def export(exporter: str, model: Any, case: Any, path: Path, opset: int, **ours: bool) -> None:
     import torch
 
     import onnxsmith
@@ -41,7 +39,7 @@ def export(
     elif isinstance(model, torch.nn.Module):
         options["dynamic_shapes"] = tuple(case.dynamic_axes[name] for name in case.input_names)
     if exporter == "onnxsmith":
-        onnxsmith.export(model, case.inputs, path, verify=verify, quiet=True, **options)
+        onnxsmith.export(model, case.inputs, path, quiet=True, **options | {"verify": False} | ours)
     else:
         options |= {"dynamo": exporter == "dynamo", "external_data": False, "verbose": False}
         torch.onnx.export(model, case.inputs, path, **options)
@@ -79,15 +77,21 @@ def measure_here(exporter: str, name: str, opset: int, folder: Path) -> Figures:
     figures["bytes"] = path.stat().st_size
     figures["nodes"] = len(onnx.load(path).graph.node)
     path.unlink()
-    if exporter != "script":
+    if exporter == "script":
+        figures["traced"], figures["traced nodes"] = figures["whole"], figures["nodes"]
+    else:
         dynamic = torch.export.Dim.DYNAMIC
         shapes = tuple(dict.fromkeys(case.dynamic_axes[n], dynamic) for n in case.input_names)
         program = torch.export.export(case.module, case.inputs, dynamic_shapes=shapes)
         figures["program"], _ = timed(lambda: export(exporter, program, case, path, opset))
         path.unlink()
     if exporter == "onnxsmith":
+        figures["traced"], _ = timed(
+            lambda: export(exporter, case.module, case, path, opset, dynamo=False)
+        )
+        figures["traced nodes"] = len(onnx.load(path).graph.node)
         figures["verified"], _ = timed(
-            lambda: export(exporter, case.module, case, path, opset, True)
+            lambda: export(exporter, case.module, case, path, opset, verify=True)
         )
     return figures
 
@@ -147,6 +151,8 @@ def main() -> None:
         ("From a program to the file, seconds", "program", 1, 3),
         ("From the module to the file, seconds", "whole", 1, 2),
         ("The same with verification, seconds", "verified", 1, 2),
+        ("From the module to the file by tracing, seconds", "traced", 1, 2),
+        ("Nodes, by tracing", "traced nodes", 1, 0),
         ("Peak memory beyond the model's own, MB", "peak", 1e6, 0),
         ("Nodes", "nodes", 1, 0),
         ("File size, MB", "bytes", 1e6, 1),

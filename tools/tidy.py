@@ -35,7 +35,7 @@ def includes(path: Path) -> list[Path]:
 
 
 def flags_of(command: str) -> list[str]:
-    """Those that decide what the code means. GCC's precompiled header would hide a missing include."""
+    """Those that give the code its meaning. The precompiled header would hide missing includes."""
     words = shlex.split(command)
     return [
         word

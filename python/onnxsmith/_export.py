@@ -76,7 +76,7 @@ def export(
     The model is exported in eval mode. It, its mode and its inputs are left as they were.
 
     Args:
-        model: A `torch.nn.Module`, a `ScriptModule`, an `ExportedProgram`, or the path of a `.pt2` file.
+        model: A `torch.nn.Module`, a `ScriptModule`, an `ExportedProgram` or a `.pt2` path.
         args: Example inputs. A program brings its own.
         f: Where to write: a path, or a binary file.
         kwargs: Example inputs that are passed by keyword.

@@ -20,9 +20,9 @@ namespace {
 constexpr int kOldestOpset = 7;
 
 bool predates_rules(const ir::Model& model) {
-  return model.opset() < kOldestOpset && std::ranges::any_of(model.graph().nodes(), [](const ir::Node* node) {
-    return !node->is(ir::Op::Other);
-  });
+  return model.opset() < kOldestOpset &&
+         std::ranges::any_of(
+             model.graph().nodes(), [](const ir::Node* node) { return !node->is(ir::Op::Other); });
 }
 
 /// Makes the changes that the user asked for, which verification takes as given.
@@ -33,6 +33,26 @@ void prepare(ir::Model& model, const OptimizeOptions& options) {
   fix_shapes(model, options.shapes);
   ops::infer(model);
   if (!options.shapes.empty()) declare_output_sizes(model);
+}
+
+bool declares_inner_types(const ir::Graph& graph) {
+  for (const ir::Node* node : ir::all_nodes(graph)) {
+    for (const ir::Value* output : node->outputs()) {
+      if (output != nullptr && !output->is_graph_output() && !output->declaration.type.empty())
+        return true;
+    }
+  }
+  return false;
+}
+
+/// A file without `value_info` gets none. Runtimes choose kernels by it, and ONNX Runtime then
+/// takes a SkipLayerNormalization that slows a BERT by 7% on a CPU.
+void forget_inner_types(ir::Graph& graph) {
+  for (const ir::Node* node : ir::all_nodes(graph)) {
+    for (ir::Value* output : node->outputs()) {
+      if (output != nullptr && !output->is_graph_output()) output->type = {};
+    }
+  }
 }
 
 verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model,
@@ -96,7 +116,8 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   auto [model, bytes] = load(source);
   OptimizeResult result;
   if (predates_rules(*model)) {
-    const std::string cause = formatted("the model has opset {}, but rules need {} or later", model->opset(), kOldestOpset);
+    const std::string cause = formatted("the model has opset {}, but rules need {} or later",
+                                        model->opset(), kOldestOpset);
     if (options.opset.value_or(model->opset()) != model->opset()) {
       unsupported("{}. Raise it with onnx.version_converter first", cause);
     }
@@ -106,7 +127,9 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   result.before = summarize(*model, bytes);
   prepare(*model, options);
   hint_at_freezing(model->graph(), result);
+  const bool had_inner_types = declares_inner_types(model->graph());
   const verify::Optimized optimized = rewrite_model(std::move(model), rules, options, result);
+  if (!had_inner_types) forget_inner_types(optimized.model->graph());
 
   if (path) {
     result.path = *path;

@@ -1,9 +1,10 @@
 """Exports a function, and compares ONNX Runtime with eager PyTorch."""
 
 import onnx
-import onnxsmith
 import torch
 from reference import load
+
+import onnxsmith
 
 
 class Function(torch.nn.Module):

@@ -1,4 +1,4 @@
-"""Judges an exported file by ONNX's checker and by the Python ONNX Runtime against eager PyTorch."""
+"""Judges an exported file by ONNX's checker, and in ONNX Runtime against eager PyTorch."""
 
 import onnx
 import onnxruntime

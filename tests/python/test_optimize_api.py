@@ -8,9 +8,10 @@ import threading
 
 import numpy as np
 import onnx
-import onnxsmith
 import pytest
 from commands import ENDLESS_LOOP, normal, outputs_of, parse, report, shape_of
+
+import onnxsmith
 
 WEIGHT = normal(64, 64)
 

@@ -58,9 +58,9 @@ def _expand(node: Node, is_missing: Callable[[Any], bool]) -> GraphModule | None
 
     table: dict[OpOverload, Callable[..., Any]] = {}
     for _ in range(_DEEPEST):
-        with detect_fake_mode([*fakes, node.meta["val"]]) or contextlib.nullcontext():
-            with enable_python_dispatcher(), torch.no_grad():
-                expansion = make_fx(call, table)(*fakes)
+        mode = detect_fake_mode([*fakes, node.meta["val"]]) or contextlib.nullcontext()
+        with mode, enable_python_dispatcher(), torch.no_grad():
+            expansion = make_fx(call, table)(*fakes)
         if expansion.graph.find_nodes(op="get_attr"):
             return None
         missing = {n.target for n in _calls(expansion.graph, expansion) if is_missing(n.target)}
