@@ -63,7 +63,9 @@ def _expand(node: Node, is_missing: Callable[[Any], bool]) -> GraphModule | None
             expansion = make_fx(call, table)(*fakes)
         if expansion.graph.find_nodes(op="get_attr"):
             return None
-        missing = {n.target for n in _calls(expansion.graph, expansion) if is_missing(n.target)}
+        missing: set[Any] = {
+            n.target for n in _calls(expansion.graph, expansion) if is_missing(n.target)
+        }
         if not missing:
             return expansion
         if any(target in table or target not in decomposition_table for target in missing):

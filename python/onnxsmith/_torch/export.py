@@ -77,7 +77,7 @@ def _capture(
         if not dynamo:
             return _trace(model, shown, example, axes)
         try:
-            model = capture(model, shown, axes)
+            program = capture(model, shown, axes)
         except CaptureError as failure:
             if isinstance(failure, ModelError):
                 raise
@@ -88,9 +88,11 @@ def _capture(
                     f"{failure}\nTracing did not work either: {second}"
                 ) from failure.__cause__
             return captured, sizes, [f"the model was traced, because {failure}", *notes]
-    captured = Captured.from_program(model)
+    else:
+        program = model
+    captured = Captured.from_program(program)
     expand_missing_operators(captured, with_forms)
-    return captured, Sizes.of_program(model, captured.user_values(), example, axes), []
+    return captured, Sizes.of_program(program, captured.user_values(), example, axes), []
 
 
 def _trace(

@@ -70,6 +70,7 @@ def reference_arithmetic() -> Iterator[None]:
         )
         torch.backends.mha.set_fastpath_enabled(False)
         if torch.cuda.is_initialized():
+            backend: Any
             for backend in (torch.backends.cuda.matmul, torch.backends.cudnn):
                 stack.callback(setattr, backend, "allow_tf32", backend.allow_tf32)
                 backend.allow_tf32 = False

@@ -103,8 +103,8 @@ class Translator:
     def _branch(self, node: torch.Node, condition: Any) -> Any:
         blocks = list(node.blocks())
         if not isinstance(condition, Node):
-            results = self._inline(blocks[0 if condition else 1])
-            return results[0] if len(results) == 1 else results
+            taken = self._inline(blocks[0 if condition else 1])
+            return taken[0] if len(taken) == 1 else taken
         if any(output.type().kind() != "TensorType" for output in node.outputs()):
             raise _refusal(node, self._meta)
 
@@ -172,7 +172,8 @@ class Translator:
         if name == "size" and len(inputs) == 2:
             return self._emit(aten.sym_size.int, inputs)
         if name == "_shape_as_tensor":
-            axes = range(node.inputsAt(0).type().dim() or 0)
+            traced: Any = node.inputsAt(0).type()
+            axes = range(traced.dim())
             sizes = [self._emit(aten.sym_size.int, [inputs[0], axis]) for axis in axes]
             return self._literal(sizes, torch.int64)
         if name == "tensor" and namespace == "aten":
