@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import onnx
 import onnxruntime
-import onnxsmith
 import pytest
 import torch
 import torch.nn.functional as F
@@ -14,6 +13,8 @@ import torchvision.ops
 from nn_cases import FAMILIES, SIZES
 from torch import nn
 from torch.utils._pytree import tree_leaves
+
+import onnxsmith
 
 # Relative to the largest element of a result.
 TOLERANCES = {torch.float16: 4e-3, torch.float32: 2e-5, torch.float64: 1e-9}

@@ -3,12 +3,13 @@
 from functools import lru_cache
 
 import onnx
-import onnxsmith
 import pytest
 import torch
 import zoo
 from exporting import capture, convert, run
 from torch.utils._pytree import tree_leaves
+
+import onnxsmith
 
 pytestmark = pytest.mark.sweep
 
