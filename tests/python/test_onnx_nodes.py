@@ -163,6 +163,7 @@ def check_optimize(cases, constant, path):
     return count
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("constant", [False, True], ids=["as_given", "constant_inputs"])
 def test_optimize_keeps_expected_outputs(cases, constant, tmp_path):
     assert check_optimize(cases, constant, tmp_path / "optimized.onnx") > len(cases) / 2

@@ -169,6 +169,20 @@ Value* cofactor(const Value* product, const Value* factor) {
   return mul->input(1) == factor ? mul->input(0) : nullptr;
 }
 
+/// The ways to read a value as a / Sqrt(b). `b` is null where that fails.
+std::vector<Operands> over_root(const Value& value) {
+  if (const Node* quotient = value.producer(Op::Div)) {
+    return {{quotient->input(0), base_of(quotient->input(1), 0.5)}};
+  }
+  std::vector<Operands> readings;
+  if (const Node* product = value.producer(Op::Mul)) {
+    for (const auto& [factor, inverse] : either_order(*product)) {
+      readings.push_back({factor, inverse_root_of(inverse)});
+    }
+  }
+  return readings;
+}
+
 /// As TensorFlow writes it.
 Outcome fuse_distributed_layer_norm(Builder& b, Node& node) {
   for (const auto& [scaled, offset] : either_order(node)) {
@@ -177,10 +191,9 @@ Outcome fuse_distributed_layer_norm(Builder& b, Node& node) {
     if (correction == nullptr) continue;
     for (const auto& [mean_value, gain] : either_order(*correction)) {
       const auto mean = as_mean(mean_value);
-      if (!mean || cofactor(scaled, gain) != mean->x || gain->producer(Op::Mul) == nullptr)
-        continue;
-      for (const auto& [inverse, scale] : either_order(*gain->producer())) {
-        const auto guarded = as_guarded(inverse_root_of(inverse));
+      if (!mean || cofactor(scaled, gain) != mean->x) continue;
+      for (const auto& [scale, radicand] : over_root(*gain)) {
+        const auto guarded = as_guarded(radicand);
         const auto fits = [&](const Value* parameter) {
           return spans_axes(parameter, mean->x, mean->axes.front(), mean->x->rank());
         };

@@ -3,7 +3,7 @@
 import math
 
 from .algebra import clipped, product, reduced, swap_last
-from .graph import BOOL, F32, F64, is_static, require, step
+from .graph import BOOL, F16, F32, F64, is_static, require, step
 from .layout import combined, reshape_to, split_heads
 
 
@@ -192,3 +192,10 @@ def sibling_products(g, x):
             y = g.math("Add", y, g.mostly(g.weight(y.shape[-1:]), g.operand(y)))
         results.append(split_heads(g, y) if heads else y)
     return combined(g, results)
+
+
+@step(1, opset=17, rank=1)
+def half_precision_norm(g, x):
+    """Only its shape and its NaNs are compared, as the tolerance is that of float32."""
+    y = standardize(g, g.cast(g.cast(x, F16), F32), [x.rank - 1], center=g.chance(0.5))
+    return g.op("IsNaN", g.cast(y, F16), dtype=BOOL)

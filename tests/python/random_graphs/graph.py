@@ -13,7 +13,7 @@ NEWEST_OPSET = 28  # that ONNX Runtime loads
 OPSETS = [*range(7, NEWEST_OPSET + 1), 11, 13, 13, 17, 18, 18, 20, 21, 23]
 MAX_ELEMENTS = 6000
 
-F16, F32, F64, I32, I64, U8, BOOL = map(np.dtype, "e f d i q B ?".split())
+F16, F32, F64, I32, I64, U8, BOOL = map(np.dtype, ["e", "f", "d", "i", "q", "B", "?"])
 FLOATS = (F32, F64)
 NUMBERS = (F32, F64, I32, I64)
 

@@ -344,7 +344,8 @@ def between_reshapes(g, x):
 def chain(g, x):
     family = g.pick(
         (reshape, flatten, squeeze, unsqueeze), (reshape, transpose), (slice_,), (pad,), (gather,),
-        (expand, tile, unsqueeze), (slice_, gather, concat, unsqueeze, squeeze), (transpose, gather, slice_),
+        (expand, tile, unsqueeze), (slice_, gather, concat, unsqueeze, squeeze),
+        (transpose, gather, slice_),
     )  # fmt: skip
     for _ in range(g.pick(2, 2, 3)):
         x = g.follow(x, *family)
@@ -415,3 +416,33 @@ def select(g, x):
         last = g.op("Sub", g.size(x.shape[axis]), g.constant([g.pick(1, 1, 2)], I64))
         y = g.op("Gather", x, last, shape=with_dim(x.shape, axis, 1), axis=axis)
     return squeeze_at(g, y, [axis])
+
+
+@step(1, None, rank=1)
+def joined_gathers(g, x):
+    axis = g.axis(x.rank)
+    require(is_static(x.shape[axis]))
+    parts = []
+    for count in (2, 3):
+        indices = g.numbers.integers(0, x.shape[axis], count)
+        fed = g.depth == 0 and g.chance(0.5)
+        indices = g.input(I64, [count], feed=indices) if fed else g.constant(indices, I64)
+        parts.append(g.op("Gather", x, indices, shape=with_dim(x.shape, axis, count), axis=axis))
+    return joined(g, parts, axis)
+
+
+def swap_in_three_axes(g, x):
+    """Swaps the last two of four axes, as PyTorch's exporter does in attention."""
+    require(x.rank == 4)
+    batch, heads, length, width = x.shape
+    flat = g.op("Reshape", x, g.sizes([-1, length, width]), shape=[batch * heads, length, width])
+    shape = batch, heads, width, length
+    return g.op("Reshape", permute(g, flat, [0, 2, 1]), g.sizes(shape), shape=shape)
+
+
+@step(2, None, opset=9, rank=4)
+def swap_in_branches(g, x):
+    require(g.depth == 0 and not is_static(x.shape[2]))
+    (yes, (y,)), (no, _) = (g.body([], lambda: [swap_in_three_axes(g, x)]) for _ in range(2))
+    (name,) = g.node("If", [g.input(BOOL, ())], then_branch=yes, else_branch=no)
+    return Value(name, x.dtype, y.shape, x.exact)
