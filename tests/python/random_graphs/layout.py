@@ -61,6 +61,7 @@ def unsqueeze_at(g, x, axes):
 
 
 def squeeze_at(g, x, axes):
+    axes = axes if g.opset >= 11 else sorted(axes)  # ONNX's checker misreads other orders there
     shape = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
     return g.versioned("Squeeze", x, 13, shape, axes=[g.spell(axis, x.rank) for axis in axes])
 
@@ -442,7 +443,11 @@ def swap_in_three_axes(g, x):
 
 @step(2, None, opset=9, rank=4)
 def swap_in_branches(g, x):
-    require(g.depth == 0 and not is_static(x.shape[2]))
+    require(g.depth == 0 and x.rank == 4 and not is_static(*x.shape))
+    if is_static(x.shape[2]):
+        last = max(axis for axis, dim in enumerate(x.shape) if not is_static(dim))
+        perm = [axis for axis in range(4) if axis != last]
+        x = g.share(permute(g, x, [*perm[:2], last, perm[2]]))
     (yes, (y,)), (no, _) = (g.body([], lambda: [swap_in_three_axes(g, x)]) for _ in range(2))
     (name,) = g.node("If", [g.input(BOOL, ())], then_branch=yes, else_branch=no)
     return Value(name, x.dtype, y.shape, x.exact)
