@@ -68,8 +68,9 @@ def apart(*arguments: object) -> str:
 def report(tallies: dict[str, Counter[str]], options: argparse.Namespace) -> str:
     which = f"a seeded random choice of {options.operators}" if options.operators else "all"
     lines = [
-        f"`python bench/operators.py {' '.join(sys.argv[1:])}` gives every exporter the same samples:",
-        f"up to {options.samples} in float32, at opset {options.opset}, for {which} of the operators that count.",
+        f"`python bench/operators.py {' '.join(sys.argv[1:])}`",
+        f"gives every exporter the same samples: up to {options.samples} in float32, at opset",
+        f"{options.opset}, for {which} of the operators that count.",
         "",
         "| Exporter | Right | Refused | Wrong |",
         "|---|---|---|---|",

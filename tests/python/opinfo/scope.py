@@ -4,8 +4,8 @@ import re
 
 # Matrix factorizations and solvers, and what needs them.
 _FACTORIZATIONS = r"""
-    cholesky\w* | geqrf | ormqr | lu\w* | svd\w* | pca_lowrank | pinverse | triangular_solve | logdet
-  | norm\.nuc
+    cholesky\w* | geqrf | ormqr | lu\w* | svd\w* | pca_lowrank | pinverse | triangular_solve
+  | logdet | norm\.nuc
   | linalg\.(cholesky\w* | cond | det | slogdet | eig\w* | householder_product | inv\w* | ldl\w*
       | lstsq | lu\w* | matrix_rank | matrix_sqrth | pinv | polar | qr | solve\w* | svd\w*
       | tensorinv | tensorsolve)

@@ -87,7 +87,8 @@ def _measure(worker, captures) -> tuple[dict[int, Outcome], int | None]:
             outcomes[opset] = worst([worker.check(c, opset) for c in captures.values()])
         return outcomes[opset].verdict == RIGHT
 
-    if not any([is_right(opset) for opset in REPORTED_OPSETS]) and not is_right(OPSETS[-1]):
+    reported = [is_right(opset) for opset in REPORTED_OPSETS]
+    if not any(reported) and not is_right(OPSETS[-1]):
         return outcomes, None
     return outcomes, next(opset for opset in OPSETS if is_right(opset))
 
