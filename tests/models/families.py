@@ -116,6 +116,10 @@ def _timm(name: str) -> Case:
     import timm
 
     model = timm.create_model(name, num_classes=10)
+    # A head that starts at or near zero would hide all that comes before it.
+    head = model.get_classifier()
+    if isinstance(head, nn.Linear) and head.weight.abs().max() < 1e-3:
+        head.reset_parameters()
     shorter = copy.deepcopy(model.eval())
     _shorten(shorter)
     # Some concatenate the results of all their blocks, and so need them all.

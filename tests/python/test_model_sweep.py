@@ -10,8 +10,19 @@ from torch.utils._pytree import tree_leaves
 
 pytestmark = pytest.mark.sweep
 
+REFUSED = {
+    "torchvision.keypointrcnn_resnet50_fpn": "a scripted loop over the detections",
+    "torchvision.maskrcnn_resnet50_fpn": "a scripted loop over the detections",
+    "transformers.SegformerForSemanticSegmentation": "its eager run fails during verification",
+}
 
-@pytest.mark.parametrize("name", families.CASES)
+
+def with_marks(name):
+    refused = pytest.mark.xfail(raises=onnxsmith.Error, strict=True, reason=REFUSED.get(name))
+    return pytest.param(name, marks=[refused] if name in REFUSED else [])
+
+
+@pytest.mark.parametrize("name", [with_marks(name) for name in families.CASES])
 def test_family(name, tmp_path):
     case = families.build(name)
     result = onnxsmith.export(
