@@ -17,7 +17,7 @@ from zoo import Case, _batched, _disturb
 
 # Each is from another module of timm. The number is the side of the image.
 TIMM = {
-    "beit3_base_patch16_224": 224, "botnet26t_256": 256, "cait_xxs24_224": 224,
+    "beit_base_patch16_224": 224, "botnet26t_256": 256, "cait_xxs24_224": 224,
     "coat_lite_tiny": 224, "convit_tiny": 224, "convmixer_768_32": 56, "convnextv2_atto": 64,
     "crossvit_tiny_240": 240, "cs3darknet_s": 64, "davit_tiny": 96,
     "deit_tiny_distilled_patch16_224": 224, "densenet121": 64, "dla46_c": 64, "dpn48b": 64,

@@ -2,12 +2,13 @@
 
 import numpy as np
 import onnx
-import onnxsmith
 import pytest
 import torch
 from families import tiny_transformer
 from reference import load
 from transformers import DynamicCache, EncoderDecoderCache
+
+import onnxsmith
 
 LAYERS, HEAD_SIZE, NEW_TOKENS = 2, 8, 10
 PARTS = [f"{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]

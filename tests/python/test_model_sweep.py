@@ -2,11 +2,12 @@
 
 import families
 import numpy as np
-import onnxsmith
 import pytest
 import torch
 from commands import outputs_of
 from torch.utils._pytree import tree_leaves
+
+import onnxsmith
 
 pytestmark = pytest.mark.sweep
 
