@@ -76,7 +76,7 @@ verify::Comparison ExportCheck::compare(verify::Subject& subject, const Trial& t
 verify::Comparison ExportCheck::compare(const ir::Model& candidate) {
   advisories_.clear();
   failed_trial_ = 0;
-  differs_at_random_ = false;
+  unverified_.clear();
   verify::Comparison all;
   if (trials_.trials.empty()) return all;
 
@@ -89,10 +89,10 @@ verify::Comparison ExportCheck::compare(const ir::Model& candidate) {
     const Trial& trial = trials_.trials[i];
     const verify::Comparison one = compare(subject, trial);
     if (!one.matches && verify::is_random(candidate)) {
-      differs_at_random_ = true;
-    } else if (!one.matches && trial.advisory) {
-      advisories_.push_back(
-          formatted("the file differs from PyTorch {}. {}", one.difference, trial.advice));
+      unverified_ = "the model draws random numbers, which differ between runtimes";
+    } else if (!one.matches && trial.stake != Stake::Error) {
+      (trial.stake == Stake::Warning ? advisories_.emplace_back() : unverified_) =
+          formatted("the file differs from PyTorch {}. {}", one.difference, trial.advice);
     } else {
       all.add(one);
       settled |= one.doubt.empty();
@@ -109,9 +109,8 @@ void ExportCheck::record(const verify::Comparison& comparison, Result& result) c
   }
   if (trials_.trials.empty()) {
     note_unverified("the program has no example inputs; pass them as `args`", options_, result);
-  } else if (differs_at_random_) {
-    note_unverified("the model draws random numbers, which differ between runtimes", options_,
-                    result);
+  } else if (!unverified_.empty()) {
+    note_unverified(unverified_, options_, result);
   } else if (!comparison.doubt.empty()) {
     note_unverified(comparison.doubt, options_, result);
   } else if (comparison.compared == 0) {

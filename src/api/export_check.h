@@ -38,7 +38,8 @@ class ExportCheck {
   /// Of the latest comparison.
   size_t failed_trial_ = 0;
   std::vector<std::string> advisories_;
-  bool differs_at_random_ = false;
+  /// Why a match of the other trials does not verify.
+  std::string unverified_;
 };
 
 }  // namespace onnxsmith::api

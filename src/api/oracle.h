@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -9,6 +10,15 @@
 
 namespace onnxsmith::api {
 
+/// What a difference in a trial leads to.
+enum class Stake : uint8_t {
+  Error,
+  /// The model counts as not verified: the trial probes what tracing is known to have frozen.
+  Unverified,
+  /// The trial lies outside of what capture promises.
+  Warning,
+};
+
 /// One run of the source model. Tensors are in the order of the ONNX model's inputs and outputs.
 struct Trial {
   /// "the example", "batch=3, length=17"
@@ -16,8 +26,7 @@ struct Trial {
   std::vector<Tensor> inputs, outputs;
   /// What to tell the user, besides, if the outputs differ.
   std::string advice;
-  /// A difference is only a warning: the run lies outside of what capture promises.
-  bool advisory = false;
+  Stake stake = Stake::Error;
 };
 
 struct Trials {

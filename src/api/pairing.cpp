@@ -111,7 +111,7 @@ std::string pair_outputs(const ir::Graph& reference, ir::Graph& other, Warnings&
   const std::vector<std::string> ours = output_names(reference);
   const std::vector<std::string> theirs = output_names(other);
   if (ours == theirs) return {};
-  const std::string finding =
+  std::string finding =
       formatted("the first model gives {}, and the second {}", list(ours), list(theirs));
   if (ours.size() != theirs.size()) return finding;
   if (!std::ranges::is_permutation(ours, theirs)) {

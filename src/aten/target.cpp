@@ -110,7 +110,7 @@ void note_running_statistics(const Instruction& instruction, Operator& op) {
   if (!trains || statistics.size() != 2) return;
   op.effect = Operator::Effect::Updates;
   op.target = functional;
-  op.written = statistics;
+  op.written = std::move(statistics);
 }
 
 }  // namespace

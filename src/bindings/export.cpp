@@ -25,11 +25,12 @@ class PythonOracle : public api::Oracle {
     const nb::gil_scoped_acquire lock;
     api::Trials trials;
     for (const nb::handle trial : oracle_.attr("run")(updated)) {
-      trials.trials.push_back({.description = nb::cast<std::string>(trial.attr("description")),
-                               .inputs = nb::cast<std::vector<Tensor>>(trial.attr("inputs")),
-                               .outputs = nb::cast<std::vector<Tensor>>(trial.attr("outputs")),
-                               .advice = nb::cast<std::string>(trial.attr("advice")),
-                               .advisory = nb::cast<bool>(trial.attr("advisory"))});
+      trials.trials.push_back(
+          {.description = nb::cast<std::string>(trial.attr("description")),
+           .inputs = nb::cast<std::vector<Tensor>>(trial.attr("inputs")),
+           .outputs = nb::cast<std::vector<Tensor>>(trial.attr("outputs")),
+           .advice = nb::cast<std::string>(trial.attr("advice")),
+           .stake = static_cast<api::Stake>(nb::cast<int>(trial.attr("stake").attr("value")))});
     }
     trials.warnings = nb::cast<std::vector<std::string>>(oracle_.attr("warnings"));
     return trials;

@@ -20,7 +20,7 @@ class InterruptScope {
 
 /// Gives the result of `work`, during which other Python threads run and Ctrl-C works.
 template <typename Work>
-auto run_unlocked(Work work) {
+auto run_unlocked(const Work& work) {
   const InterruptScope interruptible;
   const nb::gil_scoped_release unlock;
   return work();

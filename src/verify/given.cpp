@@ -131,7 +131,8 @@ Sizes find_named_sizes(const ir::Graph& graph, const std::map<std::string, int64
   return found;
 }
 
-Sizes add_sizes_of(const ir::Graph& graph, std::span<const NamedTensor> inputs, Sizes named) {
+Sizes add_sizes_of(const ir::Graph& graph, std::span<const NamedTensor> inputs,
+                   const Sizes& named) {
   Sizes sizes = named;
   for (const auto& [name, tensor] : inputs) {
     const ir::Value* input = find_input(graph, name);

@@ -31,6 +31,6 @@ std::vector<NamedTensor> fit_inputs(const ir::Graph& graph, std::span<const Name
 Sizes find_named_sizes(const ir::Graph& graph, const std::map<std::string, int64_t>& sizes);
 
 /// `named`, and the sizes that fitted inputs have.
-Sizes add_sizes_of(const ir::Graph& graph, std::span<const NamedTensor> inputs, Sizes named);
+Sizes add_sizes_of(const ir::Graph& graph, std::span<const NamedTensor> inputs, const Sizes& named);
 
 }  // namespace onnxsmith::verify

@@ -160,6 +160,23 @@ def test_changes_become_outputs_and_nothing_is_changed(dynamo, onnx_path):
     torch.testing.assert_close(outputs, expected)
 
 
+def test_hooks_that_a_model_installs_as_it_runs_do_not_pile_up(onnx_path):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.hooked = nn.Tanh(), False
+
+        def forward(self, x):
+            if not self.hooked:
+                self.layer.register_forward_hook(lambda _module, _inputs, y: y * 2)
+                self.hooked = True
+            return self.layer(x)
+
+    model, x = Model(), torch.randn(3)
+    assert onnxsmith.export(model, x, onnx_path).verified
+    torch.testing.assert_close(model(x), x.tanh() * 2)
+
+
 def test_training_form(onnx_path):
     model, x = nn.Sequential(nn.BatchNorm1d(3)).eval(), torch.randn(8, 3)
     assert onnxsmith.export(model, (x,), onnx_path, training=True).verified

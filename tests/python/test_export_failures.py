@@ -103,6 +103,7 @@ def test_tracing_takes_over_and_reports_the_frozen_branch(onnx_path):
     assert "traced" in traced and "torch.cond" in traced
     assert line_of("branch on data") in frozen
     assert "differs from PyTorch on the negated example" in differs
+    assert result.verified is None
 
 
 class SizeBranch(nn.Module):

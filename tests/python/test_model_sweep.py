@@ -14,11 +14,15 @@ pytestmark = pytest.mark.sweep
 REFUSED = {
     "torchvision.keypointrcnn_resnet50_fpn": "a scripted loop over the detections",
     "torchvision.maskrcnn_resnet50_fpn": "a scripted loop over the detections",
-    "transformers.SegformerForSemanticSegmentation": "its eager run fails during verification",
 }
 
 
+UNVERIFIED = {"torchvision.retinanet_resnet50_fpn": "it differs on the negated example"}
+
+
 def with_marks(name):
+    if name in UNVERIFIED:
+        return pytest.param(name, marks=pytest.mark.xfail(strict=True, reason=UNVERIFIED[name]))
     refused = pytest.mark.xfail(raises=onnxsmith.Error, strict=True, reason=REFUSED.get(name))
     return pytest.param(name, marks=[refused] if name in REFUSED else [])
 

@@ -78,12 +78,21 @@ def pretrained_minilm():
     return zoo.Case(model, *inputs, names, {key: {0: "batch", 1: "length"} for key in names})
 
 
+def shapes_on_a_background(batch):
+    """On white noise, DETR's boxes differ by 5e-5 between PyTorch's own float32 and float64."""
+    images = torch.nn.functional.interpolate(torch.randn(batch, 3, 4, 4), 320, mode="bicubic")
+    for image in images:
+        for top, left in torch.randint(240, (4, 2)).tolist():
+            image[:, top : top + 80, left : left + 60] = torch.randn(3, 1, 1)
+    return images
+
+
 def pretrained_detr():
     import transformers
 
     detr = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
     model = zoo.Fields(detr, ["pixel_values"], ["logits", "pred_boxes"])
-    inputs = (torch.randn(1, 3, 320, 320),), (torch.randn(2, 3, 320, 320),)
+    inputs = (shapes_on_a_background(1),), (shapes_on_a_background(2),)
     return zoo.Case(model, *inputs, ["pixel_values"], {"pixel_values": {0: "batch"}})
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,14 @@ _STEPS = (1, -1, 2, 4, 8, 16, 32, 64, -32, 14, 56, 128)
 _FURTHEST_LIMIT = 8
 
 
+class Stake(enum.Enum):
+    """As `api::Stake`."""
+
+    ERROR = 0
+    UNVERIFIED = 1
+    WARNING = 2
+
+
 @dataclass(frozen=True)
 class Trial:
     description: str
@@ -35,7 +44,7 @@ class Trial:
     inputs: list[_native.Tensor]
     outputs: list[_native.Tensor]
     advice: str
-    advisory: bool
+    stake: Stake
 
 
 class Oracle:
@@ -105,7 +114,9 @@ class Oracle:
         negated = [-x if isinstance(x, Tensor) and x.is_floating_point() else x for x in leaves]
         advice = "Write the branch that tracing froze with torch.where or torch.cond."
         with contextlib.suppress(Exception):  # The model may not take such inputs.
-            self._trials.append(self._trial("the negated example", negated, advice, advisory=True))
+            self._trials.append(
+                self._trial("the negated example", negated, advice, Stake.UNVERIFIED)
+            )
 
     def _try_each_alone(self, variables: list[Variable], example: Assignment) -> None:
         for variable in variables:
@@ -133,7 +144,7 @@ class Oracle:
 
         ones = {v.name: 1 if v.asked_low <= 1 else v.example for v in variables}
         self._try(
-            self._sizes.keep_sums(ones), "Capture assumes that no dynamic size is 1.", advisory=True
+            self._sizes.keep_sums(ones), "Capture assumes that no dynamic size is 1.", Stake.WARNING
         )
 
     def _is_captured(self, assignment: Assignment) -> bool:
@@ -149,7 +160,7 @@ class Oracle:
             map(self._try, filter(self._is_captured, map(self._sizes.keep_sums, assignments)))
         )
 
-    def _try(self, assignment: Assignment, advice: str = "", advisory: bool = False) -> bool:
+    def _try(self, assignment: Assignment, advice: str = "", stake: Stake = Stake.ERROR) -> bool:
         """Adds a trial at these sizes, if PyTorch runs at them."""
         if assignment in self._tried:
             return False
@@ -163,16 +174,14 @@ class Oracle:
         ]
         description = ", ".join(f"{name}={size}" for name, size in assignment.items())
         try:
-            self._trials.append(
-                self._trial(description or "random inputs", leaves, advice, advisory)
-            )
+            self._trials.append(self._trial(description or "random inputs", leaves, advice, stake))
         except Exception as error:
             self._last_failure = f" (at {description}: {str(error).partition(chr(10))[0][:200]})"
             return False
         return True
 
     def _trial(
-        self, description: str, leaves: list[Any], advice: str = "", advisory: bool = False
+        self, description: str, leaves: list[Any], advice: str = "", stake: Stake = Stake.ERROR
     ) -> Trial:
         given = fresh(leaves)
         args, kwargs = self._example.call(given)
@@ -188,7 +197,7 @@ class Oracle:
             if isinstance(x, Tensor) or shape
         ]
         results = [_as_native(output) for output in outputs if output is not None]
-        return Trial(description, leaves, list(map(_as_native, inputs)), results, advice, advisory)
+        return Trial(description, leaves, list(map(_as_native, inputs)), results, advice, stake)
 
 
 def _attribute(model: nn.Module, path: str) -> Any:

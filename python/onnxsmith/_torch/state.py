@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 from collections.abc import Collection, Iterator
@@ -9,6 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+# A module keeps its hooks in ordered dictionaries, and some install hooks in their first run.
+_CONTAINERS = (list, dict, set, collections.OrderedDict, collections.defaultdict, collections.deque)
 
 
 @contextlib.contextmanager
@@ -39,7 +43,7 @@ def scratch_state(model: nn.Module, written: Collection[str] = ()) -> Iterator[N
             if id(value) not in clones:
                 clones[id(value)] = value.detach().clone()
             return clones[id(value)]
-        return copy.copy(value) if type(value) in (list, dict, set) else value
+        return copy.copy(value) if type(value) in _CONTAINERS else value
 
     modules = (
         module for module in model.modules() if not isinstance(module, torch.jit.ScriptModule)

@@ -2,21 +2,9 @@
 
 #include <vector>
 
-#include "rewrite/rule.h"
+#include "opt/vocabulary.h"
 
 namespace onnxsmith::opt::algebra {
-
-using emit::Builder;
-using ir::Node;
-using ir::Op;
-using ir::Value;
-using ir::Values;
-using rewrite::Exactness;
-using rewrite::no_match;
-using rewrite::Outcome;
-using rewrite::refuse;
-using rewrite::replace;
-using Rules = std::vector<rewrite::Rule>;
 
 void add_activation_rules(Rules& rules);
 void add_chain_rules(Rules& rules);

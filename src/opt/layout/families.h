@@ -9,24 +9,9 @@
 
 #include "emit/layout.h"
 #include "ops/views.h"
-#include "rewrite/rule.h"
+#include "opt/vocabulary.h"
 
 namespace onnxsmith::opt::layout {
-
-using emit::Builder;
-using ir::Node;
-using ir::Op;
-using ir::Shape;
-using ir::Value;
-using ir::Values;
-using rewrite::Exactness;
-using rewrite::no_match;
-using rewrite::Outcome;
-using rewrite::refuse;
-using rewrite::replace;
-using sym::Expr;
-
-using Rules = std::vector<rewrite::Rule>;
 
 void add_reshape_rules(Rules& rules);
 void add_transpose_rules(Rules& rules);

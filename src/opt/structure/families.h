@@ -3,23 +3,9 @@
 
 #include <vector>
 
-#include "rewrite/rule.h"
+#include "opt/vocabulary.h"
 
 namespace onnxsmith::opt::structure {
-
-using emit::Builder;
-using ir::Node;
-using ir::Op;
-using ir::Shape;
-using ir::Value;
-using ir::Values;
-using rewrite::Exactness;
-using rewrite::no_match;
-using rewrite::Outcome;
-using rewrite::refuse;
-using rewrite::replace;
-using sym::Expr;
-using Rules = std::vector<rewrite::Rule>;
 
 void add_cast_rules(Rules& rules);
 void add_control_flow_rules(Rules& rules);

@@ -122,7 +122,7 @@ Outcome read_sizes_at_source(Builder& b, Node& node) {
   // The first test is cheap, and a much-read Shape is visited whenever it loses a reader.
   if (exits_of_network(node.output(), holds_sizes).empty()) return no_match();
   const NodeBalance balance(b);
-  const Outcome outcome = rebuild(exits_of_network(node.output(), is_rebuildable));
+  Outcome outcome = rebuild(exits_of_network(node.output(), is_rebuildable));
   const std::vector<const Node*> dying = dying_nodes(outcome);
   const std::vector<const Node*> added = balance.added(outcome);
   if (added.size() < dying.size()) return outcome;

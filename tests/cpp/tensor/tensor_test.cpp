@@ -30,7 +30,10 @@ Doubles tabulate(const Ints& dims, const std::function<double(Ints)>& element) {
   Ints index(dims.size(), 0);
   for (double& value : values) {
     value = element(index);
-    for (size_t axis = dims.size(); axis-- > 0 && ++index[axis] == dims[axis];) index[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++index[axis] < dims[axis]) break;
+      index[axis] = 0;
+    }
   }
   return values;
 }

@@ -30,7 +30,7 @@ Datum lower_tile(Builder& b, const Call& call) {
 Array repeated_positions(const Array& counts, const Call& call) {
   Builder& b = counts.builder();
   if (const auto known = ops::constant_ints(counts.value())) {
-    const int64_t total = std::accumulate(known->begin(), known->end(), uint64_t{0});
+    const int64_t total = std::accumulate(known->begin(), known->end(), int64_t{0});
     size_t position = 0;
     int64_t end = 0;
     return emit::tabulate(b, total, DType::Int64, [&](double at) {
@@ -70,7 +70,7 @@ Datum lower_repeat_interleave(Builder& b, const Call& call) {
 }
 
 Array roll(const Array& x, int64_t axis, const Expr& shift) {
-  const Expr size = x.dim(axis);
+  const Expr& size = x.dim(axis);
   const Expr first = sym::mod(-shift, sym::max(size, 1));
   if (first == 0) return x;
   const Values parts = emit::split(x.builder(), x.value(), axis, {first, size - first});

@@ -171,7 +171,7 @@ Datum stft(Builder& b, const Call& call) {
 
 /// Adds up [..., count, frame] with each frame `hop` later than the one before.
 Array overlap_add(const Array& frames, int64_t frame, int64_t hop) {
-  const Expr count = frames.dim(-2);
+  const Expr& count = frames.dim(-2);
   const int64_t pieces = (frame + hop - 1) / hop;
   const auto with_last = [&](const Array& x, const Shape& last) {
     Shape shape(frames.shape().begin(), frames.shape().end() - 2);

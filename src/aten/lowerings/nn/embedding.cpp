@@ -28,7 +28,7 @@ Datum lower_embedding_bag(Builder& b, const Call& call) {
   require_rank(table.value(), 2, 2);
   require_rank(call.tensor("offsets"), 1, 1);
   const Array indices = Array(b, call.tensor("indices")).flatten().to(DType::Int64);
-  const Expr count = indices.dim(0);
+  const Expr& count = indices.dim(0);
   Array bounds = Array(b, call.tensor("offsets")).to(DType::Int64);
   if (!call.flag("include_last_offset", false)) bounds = followed_by(bounds, count);
   const Array starts = bounds.slice(0, 0, -1);
