@@ -57,26 +57,8 @@ void run_early_then_late(ir::Model& model, std::span<const rewrite::Rule> rules,
   if (run_rules(model, late, journal)) run_rules(model, rules, journal);
 }
 
-bool has_unknown_size(const ir::Value* value) {
-  if (value == nullptr) return false;
-  const auto is_unknown = [](const sym::Expr& size) {
-    return std::ranges::any_of(
-        size.symbols(), [](const sym::Expr& symbol) { return symbol.as_symbol()->name.empty(); });
-  };
-  return !value->has_shape() || std::ranges::any_of(value->shape(), is_unknown);
-}
-
-/// Inference during rewriting keeps a size that it once made up, even where a fresh start would now
-/// find it equal to another. Says whether there was any to lose.
-bool infer_afresh(ir::Model& model) {
-  const auto makes_unknown_size = [](const ir::Node* node) {
-    return std::ranges::any_of(node->outputs(), has_unknown_size);
-  };
-  if (std::ranges::none_of(ir::all_nodes(model.graph()), makes_unknown_size)) return false;
-  ops::infer(model);
-  return true;
-}
-
+/// Inference during rewriting keeps what it once made up or could not know, even where a fresh
+/// start would now find more. Without this, a second `optimize` would.
 void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> rules,
                              rewrite::Journal& journal) {
   constexpr int kMostRounds = 4;
@@ -84,7 +66,8 @@ void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> ru
   std::vector<ir::Type> output_types;
   for (const ir::Value* output : model.graph().outputs()) output_types.push_back(output->type);
   for (int round = 0; round < kMostRounds; ++round) {
-    if (!infer_afresh(model) || !run_rules(model, rules, journal)) break;
+    ops::infer(model);
+    if (!run_rules(model, rules, journal)) break;
   }
   for (size_t i = 0; i < output_types.size(); ++i) {
     ir::Value* output = model.graph().outputs()[i];

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "sym/polynomial.h"
+#include "sym/rename.h"
 
 namespace onnxsmith::sym {
 namespace {
@@ -135,6 +136,8 @@ Expr apply(Kind kind, const Expr& left, const Expr& right) {
 Expr substitute(const Expr& expr, std::span<const Binding> bindings) {
   return narrowed(rebuild(expr, bindings), expr.range());
 }
+
+Expr rename(const Expr& expr, std::span<const Binding> bindings) { return rebuild(expr, bindings); }
 
 std::optional<std::vector<int64_t>> constants(std::span<const Expr> exprs) {
   std::vector<int64_t> numbers;

@@ -37,6 +37,11 @@ def test_optimize(tmp_path):
         assert_holds(check, 0, 300)
 
 
+@pytest.mark.parametrize("seed", [2452, 8303, 12262, 14754, 22646, 30577, 36240, 38220, 40787])
+def test_graphs_that_showed_a_fault(seed, tmp_path):
+    assert check_optimizer(generate(seed), tmp_path / "optimized.onnx") is None
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("piece", range(1, 21))
 def test_optimize_sweep(piece, tmp_path):

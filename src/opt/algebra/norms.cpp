@@ -229,6 +229,12 @@ Outcome fuse_group_norm(Builder& b, Node& node) {
   if (b.opset() < 21 || !can_fuse(b, Op::GroupNormalization, x->dtype())) {
     return refuse(kOperatorIsMissing);
   }
+  // ONNX Runtime runs it by its definition, which fails on an empty batch. An input's own batch is
+  // taken not to be one, or no model with a dynamic batch could have the operator.
+  const sym::Symbol* batch = x->dim(0).as_symbol();
+  if (!x->dim(0).presumed_positive() && (batch == nullptr || batch->name.empty())) {
+    return refuse("the batch may be empty");
+  }
   if (!norm->input(1)->constant() || !norm->input(2)->constant()) {
     return refuse("the scale or the bias is not constant");
   }

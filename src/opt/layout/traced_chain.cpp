@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ops/arguments.h"
+#include "sym/rename.h"
 
 namespace onnxsmith::opt::layout {
 namespace {
@@ -103,7 +104,9 @@ std::optional<TracedChain> trace_from(Value* source, std::span<const Link> links
 
   std::vector<Shape> shapes = follow(source->shape(), links, to_positive).shapes;
   if (shapes.size() < links.size()) return std::nullopt;
-  for (Shape& shape : shapes) shape = substituted(shape, back);
+  for (Shape& shape : shapes) {
+    for (Expr& size : shape) size = sym::rename(size, back);
+  }
   if (std::equal(shapes.begin(), shapes.end(), inferred.begin())) return std::nullopt;
 
   TracedChain chain = {.rearrangement = Rearrangement(source), .holds_when_empty = true};

@@ -79,6 +79,22 @@ def difference(expected, actual, exact):
     return None if same else f"holds {actual.ravel()[:6]}, not {expected.ravel()[:6]}"
 
 
+def is_defined_for(model, feeds):
+    """ONNX Runtime concatenates empty tensors of shapes that do not fit, and may return garbage."""
+    joins = [node for node in model.graph.node if node.op_type == "Concat"]
+    probed = copy.deepcopy(model)
+    del probed.graph.output[:]
+    names = sorted({name for node in joins for name in node.input})
+    probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    parts = dict(zip(names, load(probed).run(None, feeds), strict=True)) if joins else {}
+
+    def fits(join):
+        axis = join.attribute[0].i
+        return len({tuple(np.delete(parts[name].shape, axis)) for name in join.input}) == 1
+
+    return all(map(fits, joins))
+
+
 def without_annotations(serialized):
     """The shapes noted for inner values may rest on nodes that the first pass removes."""
     model = onnx.load_from_string(serialized)
@@ -111,7 +127,8 @@ def check_optimizer(sample, path):
         except RUNTIME_ERRORS as error:
             return Finding("does not run", f"at {sizes}: {error}")
         for output, a, b in zip(model.graph.output, expected, actual, strict=True):
-            if text := difference(a, b, sample.values[output.name].exact):
+            text = difference(a, b, sample.values[output.name].exact)
+            if text and is_defined_for(model, feeds):
                 return Finding(
                     "wrong result", f"{output.name} {text} at {sizes} {dict(result.rules)}"
                 )
