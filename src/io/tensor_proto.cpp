@@ -49,7 +49,8 @@ Buffer external_elements(const Payload& payload, uint64_t needed, DataFolder& fo
   // Some writers give a length of 0 for "as much as the shape needs".
   const uint64_t length = payload.length.empty() ? 0 : parse_count(payload.length);
   if (length != 0 && length != needed) {
-    fail("it needs {} bytes, but is said to have {} in {}", needed, length, quote(payload.location));
+    fail("it needs {} bytes, but is said to have {} in {}", needed, length,
+         quote(payload.location));
   }
   if (offset > file.bytes.size() || needed > file.bytes.size() - offset) {
     fail("it needs {} bytes from offset {}, but its data file {} has only {}. Copy that file again",
@@ -192,8 +193,8 @@ StoredTensor decode_tensor(std::string_view proto, const Buffer& file, DataFolde
   try {
     stored.tensor = make_tensor(dtype_from_code(type_code), std::move(dims), payload, file, folder);
   } catch (const Error& error) {
-    fail("cannot read {}: {}", stored.name.empty() ? "a tensor" : "the tensor " + quote(stored.name),
-         error.what());
+    fail("cannot read {}: {}",
+         stored.name.empty() ? "a tensor" : "the tensor " + quote(stored.name), error.what());
   }
   return stored;
 }

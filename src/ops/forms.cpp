@@ -70,9 +70,13 @@ std::string check_types(const ir::Values& values, const Parameters& formal,
 bool broadcasts_too_early(const ir::Node& node) {
   using enum ir::Op;
   const bool is_variadic = node.is(Max) || node.is(Mean) || node.is(Min) || node.is(Sum);
-  return is_variadic && node.opset() < 8 && std::ranges::any_of(node.inputs(), [&](const ir::Value* input) {
-    return input != node.input(0) && (!input->has_shape() || input->type.shape != node.input(0)->type.shape);
-  });
+  return is_variadic && node.opset() < 8 &&
+         std::ranges::any_of(
+             node.inputs(),
+             [&](const ir::Value* input) {
+               return input != node.input(0) &&
+                      (!input->has_shape() || input->type.shape != node.input(0)->type.shape);
+             });
 }
 
 /// With the attributes on which a definition may depend.

@@ -55,7 +55,9 @@ Values operation(Move& move) {
     case Op::LessOrEqual:
       return {emit::less_equal(move.b, x, y)};
     default: {
-      const Op logic = move.node.is(Op::BitwiseAnd) ? Op::And : move.node.is(Op::BitwiseOr) ? Op::Or : Op::Xor;
+      const Op logic = move.node.is(Op::BitwiseAnd)  ? Op::And
+                       : move.node.is(Op::BitwiseOr) ? Op::Or
+                                                     : Op::Xor;
       return {emit::bitwise(logic, move.input(0), move.input(1)).value()};
     }
   }
@@ -76,15 +78,17 @@ Values raise(Move& move) {
   const Value* exponent = move.node.input(1);
   if (!move.falls_below(12) || exponent->dtype() == base) return {};
   const auto number = ops::constant_scalar(exponent);
-  const bool fits = holds_exactly(base, exponent->dtype()) ||
-                    (number && Tensor::from_doubles(base, {}, {&*number, 1}).to_doubles()[0] == *number);
+  const bool fits =
+      holds_exactly(base, exponent->dtype()) ||
+      (number && Tensor::from_doubles(base, {}, {&*number, 1}).to_doubles()[0] == *number);
   if (!fits) unsupported("its exponent must have the type of its base");
   move.node.set_input(1, move.input(1).to(base).value());
   return {};
 }
 
 Values remainder(Move& move) {
-  if (move.falls_below(28) && is_float(move.node.input(0)->dtype()) && move.integer("fmod", 0) == 0) {
+  if (move.falls_below(28) && is_float(move.node.input(0)->dtype()) &&
+      move.integer("fmod", 0) == 0) {
     unsupported("the remainder of floats takes the sign of the dividend");
   }
   return {};
@@ -123,7 +127,8 @@ Values cast(Move& move) {
     if (!ops::has_attribute(Op::Cast, move.to, name)) node.attributes.erase(name);
   }
   if (node.is(Op::Cast) || !move.falls_below(15)) return {};
-  if (node.input(1)->dtype() == DType::Unknown) unsupported("the type to which it casts is not known");
+  if (node.input(1)->dtype() == DType::Unknown)
+    unsupported("the type to which it casts is not known");
   return {emit::cast(move.b, node.input(0), node.input(1)->dtype())};
 }
 
@@ -141,7 +146,8 @@ Values reduce(Move& move) {
   if (move.rises_to(axes_as_input)) attribute_to_input(move, "axes", 1);
   if (!move.falls_below(axes_as_input)) return {};
   input_to_attribute(move, 1, "axes");
-  if (move.integer("noop_with_empty_axes", 0) != 0 && !node.attributes.has("axes")) return {reduce_nothing(move)};
+  if (move.integer("noop_with_empty_axes", 0) != 0 && !node.attributes.has("axes"))
+    return {reduce_nothing(move)};
   node.attributes.erase("noop_with_empty_axes");
   return {};
 }
@@ -150,7 +156,9 @@ Values last_extremum(Move& move) {
   if (!move.falls_below(12) || move.integer("select_last_index", 0) == 0) return {};
   const Array x = move.input(0);
   const int64_t axis = move.axis(0);
-  const Array from_the_end = x.with(move.b.op(move.node.op(), {x.flip(axis).value()}, {{"axis", axis}, {"keepdims", move.integer("keepdims", 1)}}));
+  const Array from_the_end =
+      x.with(move.b.op(move.node.op(), {x.flip(axis).value()},
+                       {{"axis", axis}, {"keepdims", move.integer("keepdims", 1)}}));
   return {(x.dim(axis) - 1 - from_the_end).value()};
 }
 
@@ -187,7 +195,9 @@ void add_arithmetic(Respellings& all) {
   all.add({Mod}, remainder);
   all.add({Clip}, clip);
   all.add({Cast, CastLike}, cast);
-  all.add({ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin, ReduceProd, ReduceSum, ReduceSumSquare}, reduce);
+  all.add({ReduceL1, ReduceL2, ReduceLogSum, ReduceLogSumExp, ReduceMax, ReduceMean, ReduceMin,
+           ReduceProd, ReduceSum, ReduceSumSquare},
+          reduce);
   all.add({ArgMax, ArgMin}, last_extremum);
   all.add({CumProd, CumSum}, running_total);
   all.add({Range}, range);

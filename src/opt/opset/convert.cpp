@@ -67,11 +67,15 @@ void check_forwarded_outputs(const ir::Graph& graph, std::vector<Obstacle>& obst
   for (size_t i = 0; i < graph.ports().size(); ++i) {
     const ir::Value& value = *graph.outputs()[i];
     const std::string& name = graph.ports()[i].name;
-    const bool is_own = value.graph() == &graph && (value.producer() != nullptr || value.name == name);
-    const int first = value.type.kind == ir::Type::Kind::Sequence ? kFirstWithSequenceIdentity
-                      : value.type.kind == ir::Type::Kind::Optional ? kFirstWithOptionalIdentity : 0;
+    const bool is_own =
+        value.graph() == &graph && (value.producer() != nullptr || value.name == name);
+    const int first = value.type.kind == ir::Type::Kind::Sequence   ? kFirstWithSequenceIdentity
+                      : value.type.kind == ir::Type::Kind::Optional ? kFirstWithOptionalIdentity
+                                                                    : 0;
     if (!is_own && graph.opset < first) {
-      obstacles.push_back({graph.end().id(), formatted("the output {}: Identity cannot pass on a {}", quote(name), to_string(value.type))});
+      obstacles.push_back(
+          {graph.end().id(), formatted("the output {}: Identity cannot pass on a {}", quote(name),
+                                       to_string(value.type))});
     }
   }
 }
@@ -97,7 +101,8 @@ Attempt move_nodes(const ir::Model& source, int opset) {
   check_forwarded_outputs(graph, attempt.obstacles);
   for (ir::Node* node : ir::all_nodes(graph)) {
     check_interrupt();
-    for (const ir::Graph* subgraph : node->subgraphs()) check_forwarded_outputs(*subgraph, attempt.obstacles);
+    for (const ir::Graph* subgraph : node->subgraphs())
+      check_forwarded_outputs(*subgraph, attempt.obstacles);
     const size_t first_new = attempt.model->node_count();
     const std::string description = describe(*node);
     try {

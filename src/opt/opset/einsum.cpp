@@ -7,7 +7,8 @@
 namespace onnxsmith::opt::opset {
 namespace {
 
-/// The axes of an ellipsis get the codes from 1 on, counted from the last. They precede all letters.
+/// The axes of an ellipsis get the codes from 1 on, counted from the last. They precede all
+/// letters.
 using Labels = std::string;
 constexpr int64_t kMostEllipsisAxes = 32;
 
@@ -17,7 +18,8 @@ struct Term {
 
   Shape dims(const Labels& chosen) const {
     Shape sizes;
-    for (const char label : chosen) sizes.push_back(array.dim(static_cast<int64_t>(labels.find(label))));
+    for (const char label : chosen)
+      sizes.push_back(array.dim(static_cast<int64_t>(labels.find(label))));
     return sizes;
   }
   Array in_order(const Labels& order) const {
@@ -40,7 +42,8 @@ Labels parse_term(std::string_view text, int64_t rank) {
   if (dots != Labels::npos) labels.erase(dots, 3);
   const int64_t hidden = rank - std::ssize(labels);
   const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
-  if (!std::ranges::all_of(labels, is_letter) || hidden < 0 || hidden > (dots == Labels::npos ? 0 : kMostEllipsisAxes)) {
+  if (!std::ranges::all_of(labels, is_letter) || hidden < 0 ||
+      hidden > (dots == Labels::npos ? 0 : kMostEllipsisAxes)) {
     fail("its equation does not fit its operands");
   }
   for (int64_t i = 1; i <= hidden; ++i) labels.insert(dots, 1, static_cast<char>(i));
@@ -52,7 +55,8 @@ Labels parse_term(std::string_view text, int64_t rank) {
 
 Term sum_all_but(const Term& term, const Labels& needed) {
   Ints axes;
-  for (const char label : only(term.labels, needed, false)) axes.push_back(static_cast<int64_t>(term.labels.find(label)));
+  for (const char label : only(term.labels, needed, false))
+    axes.push_back(static_cast<int64_t>(term.labels.find(label)));
   return {axes.empty() ? term.array : term.array.sum(axes), only(term.labels, needed, true)};
 }
 
@@ -79,7 +83,8 @@ Term multiply(const Term& a, const Term& b, const Labels& needed) {
   const Array left = as_matrices(a, rows);
   const Array product = matmul(left, as_matrices(b, columns).swap_axes(-1, -2));
   const Shape outer(product.shape().begin(), product.shape().end() - 2);
-  return {product.reshape(joined(joined(outer, a.dims(rows)), b.dims(columns))), batch + rows + columns};
+  return {product.reshape(joined(joined(outer, a.dims(rows)), b.dims(columns))),
+          batch + rows + columns};
 }
 
 Values einsum(Move& move) {

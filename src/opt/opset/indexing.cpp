@@ -14,7 +14,9 @@ namespace {
 
 bool may_be_negative(const Value* indices) {
   const auto elements = ops::known_elements(indices);
-  return !elements || !std::ranges::all_of(*elements, [](const Expr& index) { return sym::known_at_most(0, index); });
+  return !elements || !std::ranges::all_of(*elements, [](const Expr& index) {
+    return sym::known_at_most(0, index);
+  });
 }
 
 Values gather(Move& move) {
@@ -45,8 +47,10 @@ std::optional<emit::Combine> combination_to_write_out(const Move& move) {
   using enum emit::Combine;
   const std::string name = move.node.attributes.text("reduction", "none");
   if (name == "none") return move.to < 11 ? std::optional(Replace) : std::nullopt;
-  if (name == "add" || name == "mul") return move.to < 16 ? std::optional(name == "add" ? Add : Mul) : std::nullopt;
-  if (name == "max" || name == "min") return move.to < 18 ? std::optional(name == "max" ? Max : Min) : std::nullopt;
+  if (name == "add" || name == "mul")
+    return move.to < 16 ? std::optional(name == "add" ? Add : Mul) : std::nullopt;
+  if (name == "max" || name == "min")
+    return move.to < 18 ? std::optional(name == "max" ? Max : Min) : std::nullopt;
   if (move.to < move.from) unsupported("it has no reduction {}", quote(name));
   return std::nullopt;
 }
@@ -54,11 +58,14 @@ std::optional<emit::Combine> combination_to_write_out(const Move& move) {
 Values scatter_elements(Move& move) {
   const ir::Node& node = move.node;
   if (node.is(Op::Scatter)) {
-    return move.to >= 11 ? Values{move.b.op(Op::ScatterElements, node.inputs(), node.attributes)} : Values{};
+    return move.to >= 11 ? Values{move.b.op(Op::ScatterElements, node.inputs(), node.attributes)}
+                         : Values{};
   }
   const auto combine = combination_to_write_out(move);
   if (!combine) return {};
-  return {emit::scatter_elements(move.input(0), move.axis(0), move.input(1), move.input(2), *combine).value()};
+  return {
+      emit::scatter_elements(move.input(0), move.axis(0), move.input(1), move.input(2), *combine)
+          .value()};
 }
 
 /// The data with all indexed axes as one, and the positions along that.
@@ -68,7 +75,8 @@ struct Flattened {
 
 Flattened flatten_indexed_axes(const Array& data, const Array& indices, int64_t batch_axes) {
   const auto depth = indices.dim(-1).constant();
-  if (!depth || *depth < 1 || batch_axes < 0 || batch_axes >= indices.rank() || batch_axes + *depth > data.rank()) {
+  if (!depth || *depth < 1 || batch_axes < 0 || batch_axes >= indices.rank() ||
+      batch_axes + *depth > data.rank()) {
     unsupported("the number of axes that it indexes must be constant");
   }
   const std::span<const Expr> dims = data.shape();
@@ -99,7 +107,9 @@ Values scatter_nd(Move& move) {
   const auto combine = combination_to_write_out(move);
   if (!combine) return {};
   const auto [data, positions] = flatten_indexed_axes(move.input(0), move.input(1), 0);
-  return {emit::scatter_slices(data, 0, positions, move.input(2), *combine).reshape(move.node.input(0)->shape()).value()};
+  return {emit::scatter_slices(data, 0, positions, move.input(2), *combine)
+              .reshape(move.node.input(0)->shape())
+              .value()};
 }
 
 Values top_k(Move& move) {
@@ -112,7 +122,8 @@ Values top_k(Move& move) {
     // Any order will do for one that is not sorted.
     node.attributes.erase("sorted");
     if (move.integer("largest", 1) == 0) {
-      const auto [values, indices] = emit::top_k(move.input(0), move.axis(-1), move.scalar(1), false);
+      const auto [values, indices] =
+          emit::top_k(move.input(0), move.axis(-1), move.scalar(1), false);
       return {values.value(), indices.value()};
     }
   }

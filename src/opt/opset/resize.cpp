@@ -41,14 +41,18 @@ Value* plain_resize(Move& move, Value* x, Value* scales, const std::string& mode
   if (move.to < 10 && !enlarges) unsupported("Upsample needs scales of at least 1");
   if (move.to < 9) {
     if (!fixed) unsupported("its scales must be constant");
-    return b.op(Op::Upsample, {x}, {{"mode", mode}, {"scales", std::vector<float>(fixed->begin(), fixed->end())}});
+    return b.op(Op::Upsample, {x},
+                {{"mode", mode}, {"scales", std::vector<float>(fixed->begin(), fixed->end())}});
   }
-  if (move.to < 11) return b.op(move.to == 9 ? Op::Upsample : Op::Resize, {x, scales}, {{"mode", mode}});
+  if (move.to < 11)
+    return b.op(move.to == 9 ? Op::Upsample : Op::Resize, {x, scales}, {{"mode", mode}});
 
   const auto resize = [&](Value* image, Value* factors, const std::string& rounding) {
-    ir::Attributes attributes = {{"mode", mode}, {std::string(kMapping), std::string("asymmetric")}};
+    ir::Attributes attributes = {{"mode", mode},
+                                 {std::string(kMapping), std::string("asymmetric")}};
     if (mode == "nearest") attributes.set("nearest_mode", rounding);
-    return b.op(Op::Resize, {image, move.to < 13 ? b.constant(Tensor()) : nullptr, factors}, attributes);
+    return b.op(Op::Resize, {image, move.to < 13 ? b.constant(Tensor()) : nullptr, factors},
+                attributes);
   };
   if (mode != "nearest" || enlarges) return resize(x, scales, "floor");
   if (!fixed) unsupported("how it rounds depends on scales that are not constant");
@@ -75,10 +79,12 @@ Values from_plain(Move& move) {
 void spell_out_axes(Move& move) {
   ir::Node& node = move.node;
   const Array x = move.input(0);
-  if (node.attributes.text(kMapping, "") == "tf_crop_and_resize") unsupported("its region must list all axes");
+  if (node.attributes.text(kMapping, "") == "tf_crop_and_resize")
+    unsupported("its region must list all axes");
   const Ints axes = ops::normalize_axes(node.attributes.integers("axes"), x.rank());
   const size_t input = node.input(kSizes) != nullptr ? kSizes : kScales;
-  Value* others = input == kSizes ? move.b.op(Op::Shape, {x.value()}) : store(move, Scales(x.rank(), 1));
+  Value* others =
+      input == kSizes ? move.b.op(Op::Shape, {x.value()}) : store(move, Scales(x.rank(), 1));
   Ints picks = ops::all_axes(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) picks[axes[i]] = x.rank() + static_cast<int64_t>(i);
   Value* both = emit::concat(move.b, {others, node.input(input)}, 0);
@@ -88,7 +94,8 @@ void spell_out_axes(Move& move) {
 
 /// The scale of each axis, if it is constant and the sizes follow from it.
 std::optional<Scales> scales_of(const ir::Node& node) {
-  if (node.input(kSizes) == nullptr) return node.attributes.has("axes") ? std::nullopt : constant_scales(node.input(kScales));
+  if (node.input(kSizes) == nullptr)
+    return node.attributes.has("axes") ? std::nullopt : constant_scales(node.input(kScales));
   Scales scales;
   for (int64_t axis = 0; axis < node.input(0)->rank(); ++axis) {
     const auto ratio = sym::exact_div(node.output()->dim(axis), node.input(0)->dim(axis));
@@ -106,7 +113,8 @@ bool is_plain(const ir::Node& node, const Scales& scales) {
   if (mapping == "asymmetric") return rounding == "floor" && only_enlarges(scales);
   // Under a whole scale, the nearest centre is that of the pixel in which a position lies.
   const auto is_whole = [](double scale) { return scale >= 1 && scale == std::floor(scale); };
-  return mapping == "half_pixel" && rounding.starts_with("round") && std::ranges::all_of(scales, is_whole);
+  return mapping == "half_pixel" && rounding.starts_with("round") &&
+         std::ranges::all_of(scales, is_whole);
 }
 
 /// By the composite, which gathers and blends where Resize cannot.
@@ -115,11 +123,14 @@ Value* interpolate(Move& move) {
   const Shape& from = node.input(0)->shape();
   const Shape& to = node.output()->shape();
   const std::string mapping = node.attributes.text(kMapping, "half_pixel");
-  emit::Resampling how = {.mode = node.attributes.text("mode", "nearest"), .align_corners = mapping == "align_corners"};
+  emit::Resampling how = {.mode = node.attributes.text("mode", "nearest"),
+                          .align_corners = mapping == "align_corners"};
   const auto scales = node.input(kSizes) == nullptr ? scales_of(node) : Scales{};
-  bool exact = scales && from.size() > 2 && from.size() == to.size() && is_float(node.input(0)->dtype()) &&
+  bool exact = scales && from.size() > 2 && from.size() == to.size() &&
+               is_float(node.input(0)->dtype()) &&
                (scales->empty() || scales->size() == from.size()) &&
-               (how.mode == "linear" || (how.mode == "cubic" && node.attributes.real("cubic_coeff_a", -0.75F) == -0.75F)) &&
+               (how.mode == "linear" ||
+                (how.mode == "cubic" && node.attributes.real("cubic_coeff_a", -0.75F) == -0.75F)) &&
                move.integer("exclude_outside", 0) == 0 &&
                (how.align_corners || mapping == "half_pixel" || mapping == "pytorch_half_pixel");
   for (size_t axis = 0; exact && axis < from.size(); ++axis) {
@@ -156,14 +167,16 @@ Value* gather_nearest(Move& move) {
   const ir::Node& node = move.node;
   const auto scales = node.input(kSizes) == nullptr ? scales_of(node) : Scales{};
   Array x = move.input(0);
-  if (!scales || (!scales->empty() && std::ssize(*scales) != x.rank())) unsupported("its scales must be constant, for all axes");
+  if (!scales || (!scales->empty() && std::ssize(*scales) != x.rank()))
+    unsupported("its scales must be constant, for all axes");
   const std::string rounding = node.attributes.text("nearest_mode", "round_prefer_floor");
   const bool upwards = rounding == "ceil" || rounding == "round_prefer_floor";
   const double shift = !rounding.starts_with("round") ? 0 : upwards ? -0.5 : 0.5;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const auto scale = scales->empty() ? std::nullopt : std::optional((*scales)[axis]);
     if (scale ? *scale == 1 : x.dim(axis) == node.output()->dim(axis)) continue;
-    const Array nearest = (source_positions(move, axis, scale) + shift).apply(upwards ? Op::Ceil : Op::Floor);
+    const Array nearest =
+        (source_positions(move, axis, scale) + shift).apply(upwards ? Op::Ceil : Op::Floor);
     x = x.gather(axis, minimum(maximum(nearest, 0.0), x.dim(axis) - 1).to(DType::Int64));
   }
   return x.value();
@@ -171,14 +184,17 @@ Value* gather_nearest(Move& move) {
 
 Values to_plain(Move& move) {
   const ir::Node& node = move.node;
-  if (move.integer("antialias", 0) != 0 || node.attributes.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
+  if (move.integer("antialias", 0) != 0 ||
+      node.attributes.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
     unsupported("it neither smooths nor keeps the aspect ratio");
   }
   const auto scales = scales_of(node);
   if (!scales || !is_plain(node, *scales)) {
-    return {node.attributes.text("mode", "nearest") == "nearest" ? gather_nearest(move) : interpolate(move)};
+    return {node.attributes.text("mode", "nearest") == "nearest" ? gather_nearest(move)
+                                                                 : interpolate(move)};
   }
-  return {plain_resize(move, node.input(0), store(move, *scales), node.attributes.text("mode", "nearest"))};
+  return {plain_resize(move, node.input(0), store(move, *scales),
+                       node.attributes.text("mode", "nearest"))};
 }
 
 Values resize(Move& move) {
@@ -187,15 +203,18 @@ Values resize(Move& move) {
   for (const size_t input : {kRegion, kScales, kSizes}) {
     if (ops::static_size(node.input(input)) == 0) node.set_input(input, nullptr);
   }
-  if (node.input(kScales) == nullptr && node.input(kSizes) == nullptr) fail("it has neither scales nor sizes");
+  if (node.input(kScales) == nullptr && node.input(kSizes) == nullptr)
+    fail("it has neither scales nor sizes");
   if (move.to < 11) return to_plain(move);
   const std::string mapping = node.attributes.text(kMapping, "");
-  if ((mapping == "half_pixel_symmetric" && move.to < 19) || (mapping == "tf_half_pixel_for_nn" && move.to >= 13)) {
+  if ((mapping == "half_pixel_symmetric" && move.to < 19) ||
+      (mapping == "tf_half_pixel_for_nn" && move.to >= 13)) {
     unsupported("it has no mapping {}", mapping);
   }
   if (move.to < 18 && node.attributes.has("axes")) spell_out_axes(move);
   for (const size_t input : {kRegion, kScales}) {
-    if (move.to < 13 && node.input(input) == nullptr) node.set_input(input, move.b.constant(Tensor()));
+    if (move.to < 13 && node.input(input) == nullptr)
+      node.set_input(input, move.b.constant(Tensor()));
   }
   return {};
 }

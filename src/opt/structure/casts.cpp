@@ -7,7 +7,8 @@ namespace {
 
 Outcome remove_idle_cast(Builder& /*b*/, Node& node) {
   Value* x = node.input(0);
-  if (x == nullptr || x->dtype() == DType::Unknown || x->dtype() != node.output()->dtype()) return no_match();
+  if (x == nullptr || x->dtype() == DType::Unknown || x->dtype() != node.output()->dtype())
+    return no_match();
   // A cast to a float of 8 bits turns infinities into the largest number.
   return is_float(x->dtype()) && !is_arithmetic(x->dtype()) ? no_match() : replace(node, x);
 }
@@ -37,7 +38,8 @@ Outcome merge_casts(Builder& b, Node& node) {
 }
 
 Outcome cast_filler(Builder& b, Node& node) {
-  const Node* fill = node.input(0) != nullptr ? node.input(0)->producer(Op::ConstantOfShape) : nullptr;
+  const Node* fill =
+      node.input(0) != nullptr ? node.input(0)->producer(Op::ConstantOfShape) : nullptr;
   const auto number = fill != nullptr ? uniform_value(fill->output()) : std::nullopt;
   const DType to = node.output()->dtype();
   if (!number || !is_arithmetic(to) || to == DType::BFloat16) return no_match();
@@ -45,16 +47,33 @@ Outcome cast_filler(Builder& b, Node& node) {
     return refuse("the new type does not hold the number");
   }
   const Tensor filler = Tensor::from_doubles(fill->output()->dtype(), {1}, {&*number, 1});
-  return replace(node, b.op(Op::ConstantOfShape, fill->inputs(), {{"value", tensor::cast(filler, to)}}));
+  return replace(node,
+                 b.op(Op::ConstantOfShape, fill->inputs(), {{"value", tensor::cast(filler, to)}}));
 }
 
 }  // namespace
 
 void add_cast_rules(Rules& rules) {
-  rules.push_back({"remove_idle_cast", "A cast to the type that it has -> its input", Exactness::Exact, {Op::Cast, Op::CastLike}, remove_idle_cast});
-  rules.push_back({"name_cast_type", "CastLike(x, y) -> Cast(x)", Exactness::Exact, {Op::CastLike}, name_cast_type});
-  rules.push_back({"merge_casts", "Cast(Cast(x)) -> Cast(x), where the first loses nothing", Exactness::Exact, {Op::Cast}, merge_casts});
-  rules.push_back({"cast_filler", "Cast(ConstantOfShape(s)) -> ConstantOfShape(s) of that type", Exactness::Exact, {Op::Cast}, cast_filler});
+  rules.push_back({"remove_idle_cast",
+                   "A cast to the type that it has -> its input",
+                   Exactness::Exact,
+                   {Op::Cast, Op::CastLike},
+                   remove_idle_cast});
+  rules.push_back({"name_cast_type",
+                   "CastLike(x, y) -> Cast(x)",
+                   Exactness::Exact,
+                   {Op::CastLike},
+                   name_cast_type});
+  rules.push_back({"merge_casts",
+                   "Cast(Cast(x)) -> Cast(x), where the first loses nothing",
+                   Exactness::Exact,
+                   {Op::Cast},
+                   merge_casts});
+  rules.push_back({"cast_filler",
+                   "Cast(ConstantOfShape(s)) -> ConstantOfShape(s) of that type",
+                   Exactness::Exact,
+                   {Op::Cast},
+                   cast_filler});
 }
 
 }  // namespace onnxsmith::opt::structure

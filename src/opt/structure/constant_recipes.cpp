@@ -28,7 +28,8 @@ std::optional<Tensor> slice(const Node& node, Tensor x) {
 }
 
 /// Indices that follow each other are a slice.
-std::optional<Tensor> gather(const Node& node, const Tensor& x, const Tensor& indices, const Ints& dims) {
+std::optional<Tensor> gather(const Node& node, const Tensor& x, const Tensor& indices,
+                             const Ints& dims) {
   const int64_t axis = ops::normalize_axis(node.attributes.integer("axis", 0), x.rank());
   const int64_t size = x.dims()[axis];
   Ints positions = indices.to_ints();
@@ -37,7 +38,8 @@ std::optional<Tensor> gather(const Node& node, const Tensor& x, const Tensor& in
     if (position < 0) position += size;
   }
   const auto jumps = [](int64_t a, int64_t b) { return b != a + 1; };
-  if (positions.empty() || std::ranges::adjacent_find(positions, jumps) != positions.end()) return std::nullopt;
+  if (positions.empty() || std::ranges::adjacent_find(positions, jumps) != positions.end())
+    return std::nullopt;
   return tensor::reshape(tensor::slice(x, axis, positions[0], std::ssize(positions)), dims);
 }
 
@@ -75,7 +77,8 @@ std::optional<Tensor> rearrange(const Node& node, const Tensors& inputs, const I
     case Op::Gather:
       return inputs.size() == 2 ? gather(node, x, inputs[1], dims) : std::nullopt;
     case Op::Concat:
-      return tensor::concat(inputs, ops::normalize_axis(node.attributes.integer("axis", 0), x.rank()));
+      return tensor::concat(inputs,
+                            ops::normalize_axis(node.attributes.integer("axis", 0), x.rank()));
     default:
       return std::nullopt;
   }
@@ -84,7 +87,8 @@ std::optional<Tensor> rearrange(const Node& node, const Tensors& inputs, const I
 std::optional<Tensor> generate(const Node& node, const Tensors& inputs, const Ints& dims) {
   if (node.is(Op::ConstantOfShape)) {
     const Tensor* given = node.attributes.get<Tensor>("value");
-    const Tensor filler = given != nullptr ? *given : Tensor::from_ints(DType::Float32, {}, Ints{0});
+    const Tensor filler =
+        given != nullptr ? *given : Tensor::from_ints(DType::Float32, {}, Ints{0});
     if (!tensor::can_rearrange(filler.dtype())) return std::nullopt;
     return tensor::expand(tensor::reshape(filler, {}), dims);
   }
@@ -130,7 +134,8 @@ std::optional<Tensor> compute(const Node& node, const Tensors& inputs) {
   if (!is_arithmetic(x.dtype())) return std::nullopt;
   if (node.is(Op::Cast)) {
     const DType to = node.output()->dtype();
-    return is_arithmetic(to) && casts_plainly(x, to) ? std::optional(tensor::cast(x, to)) : std::nullopt;
+    return is_arithmetic(to) && casts_plainly(x, to) ? std::optional(tensor::cast(x, to))
+                                                     : std::nullopt;
   }
   if (!is_float(x.dtype())) return std::nullopt;
   if (inputs.size() == 2) {
@@ -149,7 +154,8 @@ std::optional<Tensor> compute(const Node& node, const Tensors& inputs) {
 std::optional<Tensors> split(const Node& node, const Tensor& x) {
   const auto split = ops::as_split(node);
   const auto sizes = split ? sym::constants(split->sizes) : std::nullopt;
-  if (!sizes || sizes->size() != node.outputs().size() || !tensor::can_rearrange(x.dtype())) return std::nullopt;
+  if (!sizes || sizes->size() != node.outputs().size() || !tensor::can_rearrange(x.dtype()))
+    return std::nullopt;
   Tensors parts;
   int64_t start = 0;
   for (const int64_t size : *sizes) {

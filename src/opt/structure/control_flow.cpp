@@ -41,8 +41,10 @@ Outcome forward_results(const Node& node, const Values& results) {
   for (Value* output : node.outputs()) {
     if (!is_read(output)) continue;
     Value* result = results.at(output->index());
-    const bool is_fresh = result != nullptr && result->id() > output->id() && result->graph() == output->graph();
-    if (!is_fresh && !may_be_forwarded(*output)) return refuse("this opset's Identity takes only tensors");
+    const bool is_fresh =
+        result != nullptr && result->id() > output->id() && result->graph() == output->graph();
+    if (!is_fresh && !may_be_forwarded(*output))
+      return refuse("this opset's Identity takes only tensors");
     outcome.patch.push_back({output, result});
   }
   return outcome;
@@ -66,7 +68,8 @@ Outcome hoist_common_result(Builder& /*b*/, Node& node) {
     Value* yes = branches->yes->outputs()[output->index()];
     const Value* no = branches->no->outputs()[output->index()];
     const bool are_constants = yes->constant() != nullptr && no->constant() != nullptr;
-    if (yes == no || (are_constants && *yes->constant() == *no->constant())) outcome.patch.push_back({output, yes});
+    if (yes == no || (are_constants && *yes->constant() == *no->constant()))
+      outcome.patch.push_back({output, yes});
   }
   return outcome;
 }
@@ -87,7 +90,8 @@ Outcome trim_branches(Builder& b, Node& node) {
     return no_match();
   }
   for (const ir::Graph* branch : {branches->yes, branches->no}) {
-    if (const auto obstacle = obstacle_to_copying(*branch); !obstacle.empty()) return refuse(obstacle);
+    if (const auto obstacle = obstacle_to_copying(*branch); !obstacle.empty())
+      return refuse(obstacle);
   }
   Inliner inliner(b);
   const ir::Attributes attributes = {{"then_branch", inliner.copy_graph(*branches->yes, read)},
@@ -95,20 +99,24 @@ Outcome trim_branches(Builder& b, Node& node) {
   Node& trimmed = insert_like(node, node, {condition}, attributes, read.size());
   ops::infer(trimmed);
   Outcome outcome;
-  for (size_t i = 0; i < read.size(); ++i) outcome.patch.push_back({node.output(read[i]), trimmed.output(i)});
+  for (size_t i = 0; i < read.size(); ++i)
+    outcome.patch.push_back({node.output(read[i]), trimmed.output(i)});
   return outcome;
 }
 
 Values carried_inputs(const Node& loop) {
   const Values& inputs = loop.inputs();
-  return {inputs.begin() + static_cast<ptrdiff_t>(std::min(kFirstCarriedInput, inputs.size())), inputs.end()};
+  return {inputs.begin() + static_cast<ptrdiff_t>(std::min(kFirstCarriedInput, inputs.size())),
+          inputs.end()};
 }
 
 Outcome remove_idle_loop(Builder& /*b*/, Node& node) {
-  if (known_integer(node.input(0)).value_or(1) > 0 && known_integer(node.input(1)) != 0) return no_match();
+  if (known_integer(node.input(0)).value_or(1) > 0 && known_integer(node.input(1)) != 0)
+    return no_match();
   const Values results = carried_inputs(node);
   for (size_t i = results.size(); i < node.outputs().size(); ++i) {
-    if (is_read(node.output(i))) return refuse("runtimes differ on the shape of an empty scan output");
+    if (is_read(node.output(i)))
+      return refuse("runtimes differ on the shape of an empty scan output");
   }
   return forward_results(node, results);
 }
@@ -139,11 +147,31 @@ Outcome inline_single_iteration(Builder& b, Node& node) {
 }  // namespace
 
 void add_control_flow_rules(Rules& rules) {
-  rules.push_back({"inline_known_branch", "If(constant) -> the branch that it takes", Exactness::Exact, {Op::If}, inline_known_branch});
-  rules.push_back({"hoist_common_result", "A result that both branches of an If give -> that value", Exactness::Exact, {Op::If}, hoist_common_result});
-  rules.push_back({"trim_branches", "If -> If without unread results, and with swapped branches in place of a Not", Exactness::Exact, {Op::If}, trim_branches});
-  rules.push_back({"remove_idle_loop", "A Loop that never runs -> its initial values", Exactness::Exact, {Op::Loop}, remove_idle_loop});
-  rules.push_back({"inline_single_iteration", "A Loop that runs once -> its body", Exactness::Exact, {Op::Loop}, inline_single_iteration});
+  rules.push_back({"inline_known_branch",
+                   "If(constant) -> the branch that it takes",
+                   Exactness::Exact,
+                   {Op::If},
+                   inline_known_branch});
+  rules.push_back({"hoist_common_result",
+                   "A result that both branches of an If give -> that value",
+                   Exactness::Exact,
+                   {Op::If},
+                   hoist_common_result});
+  rules.push_back({"trim_branches",
+                   "If -> If without unread results, and with swapped branches in place of a Not",
+                   Exactness::Exact,
+                   {Op::If},
+                   trim_branches});
+  rules.push_back({"remove_idle_loop",
+                   "A Loop that never runs -> its initial values",
+                   Exactness::Exact,
+                   {Op::Loop},
+                   remove_idle_loop});
+  rules.push_back({"inline_single_iteration",
+                   "A Loop that runs once -> its body",
+                   Exactness::Exact,
+                   {Op::Loop},
+                   inline_single_iteration});
 }
 
 }  // namespace onnxsmith::opt::structure

@@ -39,7 +39,8 @@ class ConstantTable {
  private:
   Value* find(Value* constant) {
     Values& candidates = by_fingerprint_[constant->constant()->fingerprint()];
-    std::erase_if(candidates, [&](const Value* other) { return other->unused() && unique_.erase(other) > 0; });
+    std::erase_if(candidates,
+                  [&](const Value* other) { return other->unused() && unique_.erase(other) > 0; });
     for (Value* other : candidates) {
       if (*other->constant() == *constant->constant()) return other;
     }
@@ -64,8 +65,11 @@ Outcome merge_equal_constants(Builder& b, Node& node) {
 Outcome merge_equal_nodes(Builder& /*b*/, Node& node) {
   const Node* earlier = emit::find_earlier_equal_node(node);
   if (earlier == nullptr) return no_match();
-  const auto stuck = [](const Value* output) { return output != nullptr && !may_be_forwarded(*output); };
-  if (std::ranges::any_of(node.outputs(), stuck)) return refuse("this opset's Identity takes only tensors");
+  const auto stuck = [](const Value* output) {
+    return output != nullptr && !may_be_forwarded(*output);
+  };
+  if (std::ranges::any_of(node.outputs(), stuck))
+    return refuse("this opset's Identity takes only tensors");
   return replace(node, earlier->outputs());
 }
 
@@ -80,8 +84,9 @@ class SizeTable {
       return other->producer() != nullptr && other->producer()->removed();
     });
     for (Value* other : candidates) {
-      if (other != value && other->dtype() == value->dtype() && other->contents == value->contents &&
-          other->type.shape == value->type.shape && reader.sees(*other)) {
+      if (other != value && other->dtype() == value->dtype() &&
+          other->contents == value->contents && other->type.shape == value->type.shape &&
+          reader.sees(*other)) {
         return other;
       }
     }
@@ -106,7 +111,8 @@ Outcome merge_equal_sizes(Builder& /*b*/, Node& node) {
     for (Value* input : node.inputs()) {
       if (holds_sizes(input) && input->producer() == nullptr) table.earlier_equal(input, node);
     }
-    if (Value* earlier = table.earlier_equal(output, node)) outcome.patch.push_back({output, earlier});
+    if (Value* earlier = table.earlier_equal(output, node))
+      outcome.patch.push_back({output, earlier});
   }
   return outcome;
 }
@@ -114,9 +120,21 @@ Outcome merge_equal_sizes(Builder& /*b*/, Node& node) {
 }  // namespace
 
 void add_duplicate_rules(Rules& rules) {
-  rules.push_back({"merge_equal_constants", "Constants with the same type, shape and bits -> one", Exactness::Exact, {}, merge_equal_constants});
-  rules.push_back({"merge_equal_nodes", "A node that repeats an earlier one -> the earlier one", Exactness::Exact, {}, merge_equal_nodes});
-  rules.push_back({"merge_equal_sizes", "Sizes that are computed again, in any way -> the earlier value", Exactness::Exact, {}, merge_equal_sizes});
+  rules.push_back({"merge_equal_constants",
+                   "Constants with the same type, shape and bits -> one",
+                   Exactness::Exact,
+                   {},
+                   merge_equal_constants});
+  rules.push_back({"merge_equal_nodes",
+                   "A node that repeats an earlier one -> the earlier one",
+                   Exactness::Exact,
+                   {},
+                   merge_equal_nodes});
+  rules.push_back({"merge_equal_sizes",
+                   "Sizes that are computed again, in any way -> the earlier value",
+                   Exactness::Exact,
+                   {},
+                   merge_equal_sizes});
 }
 
 }  // namespace onnxsmith::opt::structure

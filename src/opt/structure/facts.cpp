@@ -23,7 +23,8 @@ std::optional<double> uniform_value(const Tensor& tensor) {
 }  // namespace
 
 std::optional<Ints> static_dims(const Value& value) {
-  if (!value.has_shape() || !std::ranges::all_of(value.shape(), &Expr::is_constant)) return std::nullopt;
+  if (!value.has_shape() || !std::ranges::all_of(value.shape(), &Expr::is_constant))
+    return std::nullopt;
   return sym::constants(value.shape());
 }
 
@@ -48,14 +49,16 @@ bool absorbs(const Value& x, const Value& other) {
   for (int64_t axis = -other.rank(); axis < 0; ++axis) {
     const Expr& size = x.dim(axis);
     // Only a size of 1 can grow.
-    if (other.dim(axis) != 1 && other.dim(axis) != size && !sym::known_unequal(size, 1)) return false;
+    if (other.dim(axis) != 1 && other.dim(axis) != size && !sym::known_unequal(size, 1))
+      return false;
   }
   return true;
 }
 
 bool may_be_forwarded(const Value& value) {
   constexpr int kFirstWithAnyIdentity = 16;
-  const bool is_container = value.type.kind == ir::Type::Kind::Sequence || value.type.kind == ir::Type::Kind::Optional;
+  const bool is_container =
+      value.type.kind == ir::Type::Kind::Sequence || value.type.kind == ir::Type::Kind::Optional;
   return !is_container || value.graph()->opset >= kFirstWithAnyIdentity || !value.is_graph_output();
 }
 

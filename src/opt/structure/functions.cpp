@@ -23,7 +23,8 @@ class InlinedSizes {
     size_t size = 0;
     for (const Node* node : ir::all_nodes(*function.body)) {
       const ir::Function* called = ir::find_function(*node);
-      size = std::min(size + 1 + (called != nullptr ? of(*called, depth + 1) : 0), kMostInlinedNodes);
+      size =
+          std::min(size + 1 + (called != nullptr ? of(*called, depth + 1) : 0), kMostInlinedNodes);
     }
     return sizes_[function.body] = size;
   }
@@ -32,7 +33,8 @@ class InlinedSizes {
   std::unordered_map<const ir::Graph*, size_t> sizes_;
 };
 
-const ir::OpsetImport* find_import(const std::vector<ir::OpsetImport>& imports, std::string_view domain) {
+const ir::OpsetImport* find_import(const std::vector<ir::OpsetImport>& imports,
+                                   std::string_view domain) {
   const auto found = std::ranges::find(imports, domain, &ir::OpsetImport::domain);
   return found != imports.end() ? &*found : nullptr;
 }
@@ -41,16 +43,20 @@ const ir::OpsetImport* find_import(const std::vector<ir::OpsetImport>& imports, 
 std::string_view find_conflict(const Node& inner, const ir::Function& function, const Node& call) {
   for (const ir::Attribute& attribute : inner.attributes) {
     const bool is_branch = attribute.name.ends_with("_branch") || attribute.name == "body";
-    if (is_branch && ops::referenced_attribute(attribute)) return "it takes a graph as an attribute";
+    if (is_branch && ops::referenced_attribute(attribute))
+      return "it takes a graph as an attribute";
   }
   if (!inner.is(Op::Other)) {
-    const bool same = ops::since_version(inner.op(), inner.opset()) == ops::since_version(inner.op(), call.opset());
+    const bool same = ops::since_version(inner.op(), inner.opset()) ==
+                      ops::since_version(inner.op(), call.opset());
     return same ? "" : "an operator in it has another form in the model's opset";
   }
   const ir::OpsetImport* own = find_import(function.opset_imports, inner.domain);
   const ir::OpsetImport* outer = find_import(call.graph().model().opset_imports, inner.domain);
   const bool differs = own != nullptr && outer != nullptr && own->version != outer->version;
-  return differs && ir::find_function(inner) == nullptr ? "it imports another version of a domain than the model" : "";
+  return differs && ir::find_function(inner) == nullptr
+             ? "it imports another version of a domain than the model"
+             : "";
 }
 
 bool returns_missing_argument(const ir::Function& function, const Node& call) {
@@ -65,8 +71,8 @@ Outcome inline_function(Builder& b, Node& node) {
   const ir::Function* function = ir::find_function(node);
   if (function == nullptr) return no_match();
   const ir::Graph& body = *function->body;
-  if (node.inputs().size() > body.inputs().size() || node.outputs().size() > body.outputs().size() ||
-      returns_missing_argument(*function, node)) {
+  if (node.inputs().size() > body.inputs().size() ||
+      node.outputs().size() > body.outputs().size() || returns_missing_argument(*function, node)) {
     return refuse("the call does not fit the function's signature");
   }
   if (!node.subgraphs().empty()) return refuse("it takes a graph as an attribute");
@@ -76,13 +82,15 @@ Outcome inline_function(Builder& b, Node& node) {
   if (const auto obstacle = obstacle_to_copying(body); !obstacle.empty()) return refuse(obstacle);
   const std::vector<Node*> nodes = ir::all_nodes(body);
   for (const Node* inner : nodes) {
-    if (const auto conflict = find_conflict(*inner, *function, node); !conflict.empty()) return refuse(conflict);
+    if (const auto conflict = find_conflict(*inner, *function, node); !conflict.empty())
+      return refuse(conflict);
   }
 
   std::vector<ir::OpsetImport>& imports = b.model().opset_imports;
   for (const Node* inner : nodes) {
     const ir::OpsetImport* own = find_import(function->opset_imports, inner->domain);
-    if (inner->is(Op::Other) && own != nullptr && find_import(imports, own->domain) == nullptr) imports.push_back(*own);
+    if (inner->is(Op::Other) && own != nullptr && find_import(imports, own->domain) == nullptr)
+      imports.push_back(*own);
   }
   return replace(node, Inliner(b, *function).inline_body(body, node.inputs()));
 }
@@ -90,7 +98,11 @@ Outcome inline_function(Builder& b, Node& node) {
 }  // namespace
 
 void add_function_rules(Rules& rules) {
-  rules.push_back({"inline_function", "A call of one of the model's functions -> its body", Exactness::Exact, {Op::Other}, inline_function});
+  rules.push_back({"inline_function",
+                   "A call of one of the model's functions -> its body",
+                   Exactness::Exact,
+                   {Op::Other},
+                   inline_function});
 }
 
 }  // namespace onnxsmith::opt::structure

@@ -33,7 +33,8 @@ Outcome remove_dropout(Builder& b, Node& node) {
       static_dims(*mask)) {
     outcome.patch.push_back({mask, emit::fill(b, b.scalar(1, DType::Bool), mask->shape())});
   }
-  std::erase_if(outcome.patch, [](const rewrite::Replacement& each) { return each.from->unused(); });
+  std::erase_if(outcome.patch,
+                [](const rewrite::Replacement& each) { return each.from->unused(); });
   return outcome;
 }
 
@@ -78,7 +79,8 @@ Outcome remove_absorbed_operand(Builder& b, Node& node) {
   // Zero times a float may be NaN.
   if (!has_inputs(node, 2) || is_float(node.output()->dtype())) return no_match();
   for (Value* operand : node.inputs()) {
-    if (uniform_value(operand) == (node.is(Op::Or) ? 1 : 0)) return replace_with_broadcast(b, node, operand);
+    if (uniform_value(operand) == (node.is(Op::Or) ? 1 : 0))
+      return replace_with_broadcast(b, node, operand);
   }
   return no_match();
 }
@@ -105,19 +107,23 @@ Outcome remove_repeated_function(Builder& /*b*/, Node& node) {
   if (inner == nullptr) return no_match();
   const Value* source = inner->is(Op::Cast) ? inner->input(0) : nullptr;
   const bool is_whole = rounds(inner->op()) || (source != nullptr && is_integer(source->dtype()));
-  return inner->is(node.op()) || (rounds(node.op()) && is_whole) ? replace(node, node.input(0)) : no_match();
+  return inner->is(node.op()) || (rounds(node.op()) && is_whole) ? replace(node, node.input(0))
+                                                                 : no_match();
 }
 
 Outcome invert_comparison(Builder& b, Node& node) {
   using enum Op;
   const Node* inner = has_inputs(node, 1) ? node.input(0)->producer() : nullptr;
-  if (inner == nullptr || !has_inputs(*inner, 2) || node.input(0)->only_reader() == nullptr) return no_match();
-  for (const auto& [op, opposite] : {std::pair(Less, GreaterOrEqual), std::pair(Greater, LessOrEqual),
-                                     std::pair(GreaterOrEqual, Less), std::pair(LessOrEqual, Greater)}) {
+  if (inner == nullptr || !has_inputs(*inner, 2) || node.input(0)->only_reader() == nullptr)
+    return no_match();
+  for (const auto& [op, opposite] :
+       {std::pair(Less, GreaterOrEqual), std::pair(Greater, LessOrEqual),
+        std::pair(GreaterOrEqual, Less), std::pair(LessOrEqual, Greater)}) {
     if (!inner->is(op)) continue;
     const DType dtype = inner->input(0)->dtype();
     if (!is_integer(dtype)) return refuse("every comparison with NaN is false");
-    return b.supports(opposite, dtype) ? replace(node, b.op(opposite, inner->inputs())) : no_match();
+    return b.supports(opposite, dtype) ? replace(node, b.op(opposite, inner->inputs()))
+                                       : no_match();
   }
   return no_match();
 }
@@ -127,7 +133,8 @@ Outcome simplify_where(Builder& b, Node& node) {
   Value* condition = node.input(0);
   Value* yes = node.input(1);
   Value* no = node.input(2);
-  if (const auto known = uniform_value(condition)) return replace_with_broadcast(b, node, *known != 0 ? yes : no);
+  if (const auto known = uniform_value(condition))
+    return replace_with_broadcast(b, node, *known != 0 ? yes : no);
   if (yes == no) return replace_with_broadcast(b, node, yes);
   if (yes->dtype() == DType::Bool && uniform_value(yes) == 1 && uniform_value(no) == 0) {
     return replace_with_broadcast(b, node, condition);
@@ -172,18 +179,58 @@ void add_identity_rules(Rules& rules) {
   using enum Op;
   constexpr Exactness kExact = Exactness::Exact;
   rules.push_back({"remove_identity", "Identity(x) -> x", kExact, {Identity}, remove_identity});
-  rules.push_back({"remove_dropout", "Dropout(x) -> x, unless it may train", kExact, {Dropout}, remove_dropout});
+  rules.push_back({"remove_dropout",
+                   "Dropout(x) -> x, unless it may train",
+                   kExact,
+                   {Dropout},
+                   remove_dropout});
   // Not exact only in that -0 + 0 is +0.
-  rules.push_back({"remove_neutral_operand", "x * 1, x + 0, x ^ 1, x and true, ... -> x", Exactness::Rounding,
-                   {Add, And, BitShift, BitwiseOr, BitwiseXor, Div, Equal, Max, Min, Mul, Or, Pow, Sub, Sum, Xor}, remove_neutral_operand});
-  rules.push_back({"remove_absorbed_operand", "x and false -> false; x or true -> true; integer * 0 -> 0", kExact, {And, Mul, Or}, remove_absorbed_operand});
-  rules.push_back({"remove_lone_operand", "Sum(x), Max(x, x), And(x, x), ... -> x", kExact, {And, BitwiseAnd, BitwiseOr, Max, Mean, Min, Or, Sum}, remove_lone_operand});
-  rules.push_back({"cancel_double_negation", "Not(Not(x)), Neg(Neg(x)) -> x", kExact, {BitwiseNot, Neg, Not}, cancel_double_negation});
-  rules.push_back({"remove_repeated_function", "Abs(Abs(x)) -> Abs(x); Floor(whole number) -> that", kExact, {Abs, Ceil, Floor, Round, Sign}, remove_repeated_function});
-  rules.push_back({"invert_comparison", "Not(a < b) -> a >= b, for integers", kExact, {Not}, invert_comparison});
-  rules.push_back({"simplify_where", "Where with a known or negated condition, or with equal sides", kExact, {Where}, simplify_where});
-  rules.push_back({"remove_unit_pool", "A pool over windows of one element -> its input", kExact, {AveragePool, MaxPool}, remove_unit_pool});
-  rules.push_back({"remove_unit_resize", "A Resize by 1 -> its input", kExact, {Resize, Upsample}, remove_unit_resize});
+  rules.push_back({"remove_neutral_operand",
+                   "x * 1, x + 0, x ^ 1, x and true, ... -> x",
+                   Exactness::Rounding,
+                   {Add, And, BitShift, BitwiseOr, BitwiseXor, Div, Equal, Max, Min, Mul, Or, Pow,
+                    Sub, Sum, Xor},
+                   remove_neutral_operand});
+  rules.push_back({"remove_absorbed_operand",
+                   "x and false -> false; x or true -> true; integer * 0 -> 0",
+                   kExact,
+                   {And, Mul, Or},
+                   remove_absorbed_operand});
+  rules.push_back({"remove_lone_operand",
+                   "Sum(x), Max(x, x), And(x, x), ... -> x",
+                   kExact,
+                   {And, BitwiseAnd, BitwiseOr, Max, Mean, Min, Or, Sum},
+                   remove_lone_operand});
+  rules.push_back({"cancel_double_negation",
+                   "Not(Not(x)), Neg(Neg(x)) -> x",
+                   kExact,
+                   {BitwiseNot, Neg, Not},
+                   cancel_double_negation});
+  rules.push_back({"remove_repeated_function",
+                   "Abs(Abs(x)) -> Abs(x); Floor(whole number) -> that",
+                   kExact,
+                   {Abs, Ceil, Floor, Round, Sign},
+                   remove_repeated_function});
+  rules.push_back({"invert_comparison",
+                   "Not(a < b) -> a >= b, for integers",
+                   kExact,
+                   {Not},
+                   invert_comparison});
+  rules.push_back({"simplify_where",
+                   "Where with a known or negated condition, or with equal sides",
+                   kExact,
+                   {Where},
+                   simplify_where});
+  rules.push_back({"remove_unit_pool",
+                   "A pool over windows of one element -> its input",
+                   kExact,
+                   {AveragePool, MaxPool},
+                   remove_unit_pool});
+  rules.push_back({"remove_unit_resize",
+                   "A Resize by 1 -> its input",
+                   kExact,
+                   {Resize, Upsample},
+                   remove_unit_resize});
 }
 
 }  // namespace onnxsmith::opt::structure

@@ -25,7 +25,8 @@ ir::Type with_own_sizes(ir::Type type) {
 
 std::string_view obstacle_to_copying(const ir::Graph& graph) {
   const auto is_plain = [](const Value* value) { return value->constant() != nullptr; };
-  if (!std::ranges::all_of(graph.initializers, is_plain)) return "its body has a sparse or overridable initializer";
+  if (!std::ranges::all_of(graph.initializers, is_plain))
+    return "its body has a sparse or overridable initializer";
   for (const Node* node = graph.first(); node != nullptr; node = node->next()) {
     for (const ir::Graph* subgraph : node->subgraphs()) {
       if (const auto obstacle = obstacle_to_copying(*subgraph); !obstacle.empty()) return obstacle;
@@ -34,7 +35,8 @@ std::string_view obstacle_to_copying(const ir::Graph& graph) {
   return {};
 }
 
-Node& insert_like(const Node& node, Node& before, const Values& inputs, ir::Attributes attributes, size_t outputs) {
+Node& insert_like(const Node& node, Node& before, const Values& inputs, ir::Attributes attributes,
+                  size_t outputs) {
   Node& twin = *before.graph().insert(before, node.op(), inputs, std::move(attributes), outputs);
   twin.name = node.name;
   twin.origin = node.origin;
@@ -68,14 +70,17 @@ ir::Graph* Inliner::copy_graph(const ir::Graph& graph, const std::vector<size_t>
   copy.name = graph.name;
   copy.extras = graph.extras;
   for (const Value* input : graph.inputs()) {
-    // Inference finds the types again, but needs the declared rank of a Loop's counter and condition.
+    // Inference finds the types again, but needs the declared rank of a Loop's counter and
+    // condition.
     const bool counts = graph.owner->is(Op::Loop) && copy.inputs().size() < 2;
     Value* twin = copy.add_input(input->name, counts ? with_own_sizes(input->type) : ir::Type());
     twin->declaration = input->declaration;
     copies_[input] = twin;
   }
-  for (const Node* node = graph.first(); node != nullptr; node = node->next()) copy_node(*node, copy.end());
-  for (const size_t index : outputs) copy.add_output(copy_of(graph.outputs().at(index)), graph.ports()[index]);
+  for (const Node* node = graph.first(); node != nullptr; node = node->next())
+    copy_node(*node, copy.end());
+  for (const size_t index : outputs)
+    copy.add_output(copy_of(graph.outputs().at(index)), graph.ports()[index]);
   ir::remove_dead_nodes(copy);
   return &copy;
 }
@@ -108,13 +113,15 @@ Node& Inliner::copy_node(const Node& node, Node& before) {
     Value* copy = copies_[output] = twin.output(i);
     // A function's names are its own, and may mean other values here.
     if (function_ == nullptr) copy->name = output->name;
-    if (node.is(Op::Other) && ir::find_function(node) == nullptr) copy->type = with_own_sizes(output->type);
+    if (node.is(Op::Other) && ir::find_function(node) == nullptr)
+      copy->type = with_own_sizes(output->type);
   }
   return twin;
 }
 
 std::optional<ir::Attribute> Inliner::copy_attribute(const ir::Attribute& attribute) {
-  if (const auto name = function_ != nullptr ? ops::referenced_attribute(attribute) : std::nullopt) {
+  if (const auto name =
+          function_ != nullptr ? ops::referenced_attribute(attribute) : std::nullopt) {
     const ir::Attribute* given = b_.anchor().attributes.find(*name);
     if (given == nullptr) given = function_->defaults.find(*name);
     if (given == nullptr) return std::nullopt;

@@ -37,6 +37,7 @@ class Inliner {
 };
 
 /// A node like `node`, in front of `before`, that is not inferred yet.
-Node& insert_like(const Node& node, Node& before, const Values& inputs, ir::Attributes attributes, size_t outputs);
+Node& insert_like(const Node& node, Node& before, const Values& inputs, ir::Attributes attributes,
+                  size_t outputs);
 
 }  // namespace onnxsmith::opt::structure

@@ -37,9 +37,17 @@ Outcome omit_zero_state(Builder& b, Node& node) {
 
 void add_optional_part_rules(Rules& rules) {
   using enum Op;
-  rules.push_back({"omit_unread_outputs", "Optional last outputs that nothing reads are left out", Exactness::Exact,
-                   {Dropout, GRU, LSTM, LayerNormalization, MaxPool, RNN, SoftmaxCrossEntropyLoss, Unique}, omit_unread_outputs});
-  rules.push_back({"omit_zero_state", "A recurrent layer's initial state of zeros is left out", Exactness::Exact, {GRU, LSTM, RNN}, omit_zero_state});
+  rules.push_back(
+      {"omit_unread_outputs",
+       "Optional last outputs that nothing reads are left out",
+       Exactness::Exact,
+       {Dropout, GRU, LSTM, LayerNormalization, MaxPool, RNN, SoftmaxCrossEntropyLoss, Unique},
+       omit_unread_outputs});
+  rules.push_back({"omit_zero_state",
+                   "A recurrent layer's initial state of zeros is left out",
+                   Exactness::Exact,
+                   {GRU, LSTM, RNN},
+                   omit_zero_state});
 }
 
 }  // namespace onnxsmith::opt::structure

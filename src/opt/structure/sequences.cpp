@@ -15,7 +15,8 @@ constexpr std::string_view kUnknownPosition = "the position is not constant, or 
 
 std::optional<Values> listed_elements(const Value* sequence) {
   const Node* producer = sequence != nullptr ? sequence->producer() : nullptr;
-  if (producer == nullptr || (!producer->is(Op::SequenceConstruct) && !producer->is(Op::SequenceEmpty)) ||
+  if (producer == nullptr ||
+      (!producer->is(Op::SequenceConstruct) && !producer->is(Op::SequenceEmpty)) ||
       std::ranges::count(producer->inputs(), nullptr) > 0) {
     return std::nullopt;
   }
@@ -55,7 +56,8 @@ Outcome list_edited_sequence(Builder& b, Node& node) {
 Outcome pick_listed_element(Builder& /*b*/, Node& node) {
   const auto elements = listed_elements(node.input(0));
   if (!elements) return no_match();
-  const auto position = position_within(node.input(1), std::ssize(*elements), std::ssize(*elements) - 1);
+  const auto position =
+      position_within(node.input(1), std::ssize(*elements), std::ssize(*elements) - 1);
   return position ? replace(node, (*elements)[*position]) : refuse(kUnknownPosition);
 }
 
@@ -70,11 +72,13 @@ struct Parts {
 
 std::optional<Parts> as_parts(const Value* sequence) {
   const Node* node = sequence != nullptr ? sequence->producer(Op::SplitToSequence) : nullptr;
-  if (node == nullptr || node->input(0) == nullptr || !node->input(0)->has_shape()) return std::nullopt;
-  const Parts parts = {.whole = node->input(0),
-                       .axis = ops::normalize_axis(node->attributes.integer("axis", 0), node->input(0)->rank()),
-                       .split = node->input(1),
-                       .keeps_axis = node->attributes.integer("keepdims", 1) != 0};
+  if (node == nullptr || node->input(0) == nullptr || !node->input(0)->has_shape())
+    return std::nullopt;
+  const Parts parts = {
+      .whole = node->input(0),
+      .axis = ops::normalize_axis(node->attributes.integer("axis", 0), node->input(0)->rank()),
+      .split = node->input(1),
+      .keeps_axis = node->attributes.integer("keepdims", 1) != 0};
   // With `split`, ONNX ignores `keepdims` and ONNX Runtime does not always.
   const bool is_clear = parts.split == nullptr || (parts.keeps_axis && parts.split->has_shape());
   return is_clear ? std::optional(parts) : std::nullopt;
@@ -130,7 +134,8 @@ Value* stack(Builder& b, Values elements, int64_t axis) {
   if (elements.size() > 1 && axis < first.rank()) {
     Shape shape = first.shape();
     shape.insert(shape.begin() + axis, std::ssize(elements));
-    const bool is_plain = std::ranges::count_if(shape, [](const Expr& size) { return !size.is_constant(); }) <= 1;
+    const bool is_plain =
+        std::ranges::count_if(shape, [](const Expr& size) { return !size.is_constant(); }) <= 1;
     if (is_plain) return emit::reshape(b, emit::concat(b, elements, axis), shape);
   }
   for (Value*& element : elements) element = emit::unsqueeze(b, element, {axis});
@@ -141,7 +146,8 @@ Outcome concat_listed_elements(Builder& b, Node& node) {
   const int64_t axis = node.attributes.integer("axis", 0);
   const bool stacks = node.attributes.integer("new_axis", 0) != 0;
   if (const auto parts = as_parts(node.input(0))) {
-    const bool restores = stacks != parts->keeps_axis && ops::normalize_axis(axis, parts->whole->rank()) == parts->axis;
+    const bool restores = stacks != parts->keeps_axis &&
+                          ops::normalize_axis(axis, parts->whole->rank()) == parts->axis;
     return restores ? replace(node, parts->whole) : no_match();
   }
   const auto elements = listed_elements(node.input(0));
@@ -157,7 +163,8 @@ Outcome unwrap_optional(Builder& /*b*/, Node& node) {
   if (x == nullptr) return no_match();
   if (x->type.kind == ir::Type::Kind::Tensor) return replace(node, x);
   const Node* wrapper = x->producer(Op::Optional);
-  return wrapper != nullptr && wrapper->input(0) != nullptr ? replace(node, wrapper->input(0)) : no_match();
+  return wrapper != nullptr && wrapper->input(0) != nullptr ? replace(node, wrapper->input(0))
+                                                            : no_match();
 }
 
 }  // namespace
@@ -165,11 +172,31 @@ Outcome unwrap_optional(Builder& /*b*/, Node& node) {
 void add_sequence_rules(Rules& rules) {
   using enum Op;
   constexpr Exactness kExact = Exactness::Exact;
-  rules.push_back({"list_edited_sequence", "SequenceInsert or SequenceErase on a known list -> SequenceConstruct", kExact, {SequenceErase, SequenceInsert}, list_edited_sequence});
-  rules.push_back({"pick_listed_element", "SequenceAt(SequenceConstruct(a, b), 1) -> b", kExact, {SequenceAt}, pick_listed_element});
-  rules.push_back({"pick_split_part", "SequenceAt(SplitToSequence(x)) -> Split, Slice or Gather", kExact, {SequenceAt}, pick_split_part});
-  rules.push_back({"concat_listed_elements", "ConcatFromSequence of a known list -> Concat", kExact, {ConcatFromSequence}, concat_listed_elements});
-  rules.push_back({"unwrap_optional", "OptionalGetElement(Optional(x)) -> x", kExact, {OptionalGetElement}, unwrap_optional});
+  rules.push_back({"list_edited_sequence",
+                   "SequenceInsert or SequenceErase on a known list -> SequenceConstruct",
+                   kExact,
+                   {SequenceErase, SequenceInsert},
+                   list_edited_sequence});
+  rules.push_back({"pick_listed_element",
+                   "SequenceAt(SequenceConstruct(a, b), 1) -> b",
+                   kExact,
+                   {SequenceAt},
+                   pick_listed_element});
+  rules.push_back({"pick_split_part",
+                   "SequenceAt(SplitToSequence(x)) -> Split, Slice or Gather",
+                   kExact,
+                   {SequenceAt},
+                   pick_split_part});
+  rules.push_back({"concat_listed_elements",
+                   "ConcatFromSequence of a known list -> Concat",
+                   kExact,
+                   {ConcatFromSequence},
+                   concat_listed_elements});
+  rules.push_back({"unwrap_optional",
+                   "OptionalGetElement(Optional(x)) -> x",
+                   kExact,
+                   {OptionalGetElement},
+                   unwrap_optional});
 }
 
 }  // namespace onnxsmith::opt::structure

@@ -95,12 +95,20 @@ def is_defined_for(model, feeds):
     return all(map(fits, joins))
 
 
+def may_be_an_idle_scan(model, expected, actual):
+    """Of a Loop that never runs, ONNX Runtime takes the scan outputs' sizes from its inference."""
+    has_loop = any(node.op_type == "Loop" for node in model.graph.node)
+    alike = (expected.dtype, expected.ndim) == (actual.dtype, actual.ndim)
+    return has_loop and alike and expected.shape[:1] == actual.shape[:1] == (0,)
+
+
 def without_annotations(serialized):
     """The shapes noted for inner values may rest on nodes that the first pass removes."""
     model = onnx.load_from_string(serialized)
     graphs = [model.graph]
     for graph in graphs:
         del graph.value_info[:]
+        graph.initializer.sort(key=lambda tensor: tensor.name)  # Their order means nothing.
         graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
     return model
 
@@ -128,7 +136,7 @@ def check_optimizer(sample, path):
             return Finding("does not run", f"at {sizes}: {error}")
         for output, a, b in zip(model.graph.output, expected, actual, strict=True):
             text = difference(a, b, sample.values[output.name].exact)
-            if text and is_defined_for(model, feeds):
+            if text and is_defined_for(model, feeds) and not may_be_an_idle_scan(model, a, b):
                 return Finding(
                     "wrong result", f"{output.name} {text} at {sizes} {dict(result.rules)}"
                 )
