@@ -21,6 +21,7 @@ rewrite
 opt
 aten
 verify
+quant
 api
 cli bindings
 """

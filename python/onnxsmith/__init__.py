@@ -1,12 +1,17 @@
 """Export PyTorch models to ONNX, optimize them, and check the result."""
 
 from . import _native
+from ._bench import *  # noqa: F403
 from ._custom import Graph, Value
+from ._edit import *  # noqa: F403
 from ._errors import CaptureError, Error, MismatchError, UnsupportedError
 from ._export import export
+from ._inspect import *  # noqa: F403
 from ._optimize import OptimizeResult, list_rules, optimize
+from ._quantize import *  # noqa: F403
 from ._result import Result
 from ._runtime import prefer_installed_runtime
+from ._session import *  # noqa: F403
 from ._verify import VerifyResult, verify
 
 __all__ = [

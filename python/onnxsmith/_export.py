@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,7 +31,6 @@ _WITHOUT_EFFECT = {
     "export_modules_as_functions",
     "fallback",
     "profile",
-    "report",
     "verbose",
 }
 # Those that do, with the values that ask for what we write.
@@ -53,7 +52,7 @@ def export(
     opset_version: int | None = None,
     dynamic_shapes: Any = None,
     dynamic_axes: DynamicAxes | None = None,
-    target: str = "onnx",
+    target: str | os.PathLike[str] = "onnx",
     optimize: bool = True,
     verify: bool = True,
     fp16: bool = False,
@@ -68,6 +67,8 @@ def export(
     require_verified: bool = False,
     provider: str = "cpu",
     seed: int = 0,
+    custom_libraries: Iterable[str | os.PathLike[str]] | str | os.PathLike[str] = (),
+    report: str | os.PathLike[str] | bool | None = None,
     quiet: bool = False,
     **torch_onnx_options: Any,
 ) -> Result:
@@ -85,10 +86,10 @@ def export(
         opset_version: 18 by default.
         dynamic_shapes: As for `torch.export.export`. A string may stand for a `Dim`.
         dynamic_axes: By input name, the axes whose sizes may vary: `{"x": {0: "batch"}}`.
-        target: Which operators the file may hold.
+        target: The runtime to write for, or the path of a table of what yours takes.
         optimize: Whether to simplify the graph.
         verify: Whether to compare ONNX Runtime's results with PyTorch's.
-        fp16: Whether to convert the model to float16.
+        fp16: Compute in float16 where that is safe. Inputs and outputs keep their types.
         external_data: Whether weights go to `<f>.data`. By default only above 2 GB.
         keep_initializers_as_inputs: Whether callers may override the weights.
         dynamo: Capture with `torch.export`, and trace only if that fails. False traces at once.
@@ -101,6 +102,9 @@ def export(
         require_verified: Raise, and write nothing, where no comparison can be made.
         provider: ONNX Runtime's execution provider for the comparison.
         seed: For the inputs that verification derives from the example.
+        custom_libraries: Shared libraries with custom operators for ONNX Runtime.
+        report: Where to write a page of HTML with the findings and the graph.
+            True puts it beside the model.
         quiet: Show no progress bar, and leave warnings in the result alone.
         torch_onnx_options: The other arguments of `torch.onnx.export`.
 
@@ -111,13 +115,16 @@ def export(
         Error: Any other bad input.
     """
     start = time.perf_counter()
-    _check_choices(target, fp16, torch_onnx_options)
+    _check_choices(torch_onnx_options)
     if args is not None and f is None and isinstance(args, str | os.PathLike):
         args, f = None, args
     if f is None:
         raise Error("there is no output: pass its path as the third argument")
     options = {
         "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
+        "target": os.fspath(target),
+        "fp16": bool(fp16),
+        "report": _report_path(report, f),
         "optimize": bool(optimize),
         "verify": bool(verify),
         "external_data": None if external_data is None else bool(external_data),
@@ -129,7 +136,12 @@ def export(
         "aten_fallback": bool(aten_fallback)
         or str(torch_onnx_options.get("operator_export_type")) == _ATEN_FALLBACK,
         "check": check_options(
-            seed=seed, provider=provider, rtol=rtol, atol=atol, require_verified=require_verified
+            seed=seed,
+            provider=provider,
+            rtol=rtol,
+            atol=atol,
+            require_verified=require_verified,
+            custom_libraries=custom_libraries,
         ),
     }
 
@@ -176,6 +188,14 @@ def _as_path(output: str | os.PathLike[str] | IO[bytes]) -> Iterator[bytes]:
             path.parent.rmdir()
 
 
+def _report_path(report: str | os.PathLike[str] | bool | None, output: object) -> bytes | None:
+    if report is not True:
+        return to_path(report) if report else None
+    if not isinstance(output, str | os.PathLike):
+        raise Error("the output is no path, so the report needs one: report='report.html'")
+    return to_path(Path(output).with_suffix(".html"))
+
+
 def _import_live_exporter() -> Any:
     try:
         from ._torch import export as live
@@ -194,11 +214,7 @@ def _names(names: Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else [str(name) for name in names or ()]
 
 
-def _check_choices(target: str, fp16: bool, torch_onnx_options: Mapping[str, Any]) -> None:
-    if target != "onnx":
-        raise UnsupportedError(f"there is no target {target!r}: the only one is 'onnx'")
-    if fp16:
-        raise UnsupportedError("fp16=True is not supported: export `model.half()` instead")
+def _check_choices(torch_onnx_options: Mapping[str, Any]) -> None:
     for name, value in torch_onnx_options.items():
         if name in _WITHOUT_EFFECT:
             continue

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import _native
-from ._errors import UnsupportedError
 from ._options import (
     Arrays,
     Model,
@@ -71,12 +71,13 @@ def optimize(
     path: Path | None = None,
     *,
     opset_version: int | None = None,
-    target: str = "onnx",
+    target: str | os.PathLike[str] = "onnx",
     fp16: bool = False,
     verify: bool = True,
     shape: Shapes | None = None,
     freeze_initializers: bool = False,
     skip: Iterable[str] | str = (),
+    rules: Iterable[Any] = (),
     explain: bool = False,
     external_data: bool | None = None,
     inputs: Arrays | None = None,
@@ -86,6 +87,8 @@ def optimize(
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
+    custom_libraries: Iterable[Path] | Path = (),
+    report: Path | None = None,
     quiet: bool = False,
 ) -> OptimizeResult:
     """Simplifies a model, verifies the result, and then writes it.
@@ -96,13 +99,14 @@ def optimize(
         model: A path, a serialized model, or an `onnx.ModelProto`, which stays as it is.
         path: Where to write; it may be the model's own. Without one, see `OptimizeResult.model`.
         opset_version: The opset to convert to. By default the model keeps its own.
-        target: Only "onnx".
-        fp16: Only False.
+        target: The runtime to write for, or the path of a table of what yours takes.
+        fp16: Compute in float16 where that is safe. Inputs and outputs keep their types.
         verify: Whether to run both models and compare them.
         shape: Sizes for dynamic axes, by input or by axis: `{"x": (1, 3, 224, 224), "length": 8}`.
             None leaves an axis as it is, and a string renames it.
         freeze_initializers: Treat initializers that are also inputs as constants.
         skip: Rules to leave out; `list_rules` gives their names.
+        rules: Rules of your own, which are verified like the others.
         explain: Fill `OptimizeResult.refusals`.
         external_data: Whether weights go to `<path>.data`. By default only above 2 GB.
         inputs: Values for some or all inputs, by name or in order, or an .npz file. Generated
@@ -113,17 +117,20 @@ def optimize(
         rtol: The allowed error, as a share of an output's largest magnitude.
         atol: The allowed absolute error, on top of that.
         require_verified: Raise, and write nothing, where the result cannot be verified.
+        custom_libraries: Shared libraries with custom operators for ONNX Runtime.
+        report: Where to write a page of HTML with the findings and the graph.
         quiet: Show no progress bar, and leave warnings in the result alone.
 
     Raises:
         MismatchError: Verification was required and is not possible, or no result passes it.
         Error: The model or an argument is bad.
     """
-    if fp16:
-        raise UnsupportedError("fp16 is not supported: a model keeps its types")
     options = {
         "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
-        "target": str(target),
+        "target": os.fspath(target),
+        "fp16": bool(fp16),
+        "report": None if report is None else to_path(report),
+        "rules": list(rules),
         "verify": bool(verify),
         "freeze_initializers": bool(freeze_initializers),
         "shapes": _spell_shapes(shape),
@@ -138,6 +145,7 @@ def optimize(
             rtol=rtol,
             atol=atol,
             require_verified=require_verified,
+            custom_libraries=custom_libraries,
         ),
     }
     _native.enable_progress(not quiet)

@@ -7,7 +7,7 @@ import math
 import operator
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
@@ -31,11 +31,14 @@ def check_options(
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
+    custom_libraries: Iterable[Path] | Path = (),
 ) -> dict[str, Any]:
     if not isinstance(provider, str):
         raise Error(f"provider must be one name, such as 'cuda', not {provider!r}")
     if isinstance(symbolic_dims, str):
         symbolic_dims = _native.parse_symbolic_dims(symbolic_dims)
+    if isinstance(custom_libraries, str | os.PathLike):
+        custom_libraries = [custom_libraries]
     return {
         "inputs": {} if inputs is None else to_arrays(inputs),
         "symbolic_dims": {
@@ -47,6 +50,7 @@ def check_options(
         "rtol": None if rtol is None else float(rtol),
         "atol": None if atol is None else float(atol),
         "require_verified": bool(require_verified),
+        "custom_libraries": [to_path(library) for library in custom_libraries],
     }
 
 

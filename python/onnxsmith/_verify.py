@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from . import _native
-from ._options import Arrays, Model, check_options, read_result, to_arrays, to_source
+from ._options import Arrays, Model, Path, check_options, read_result, to_arrays, to_path, to_source
 from ._result import Result
 
 
@@ -36,6 +36,8 @@ def verify(
     rtol: float | None = None,
     atol: float | None = None,
     require_verified: bool = False,
+    custom_libraries: Iterable[Path] | Path = (),
+    report: Path | None = None,
     quiet: bool = False,
 ) -> VerifyResult:
     """Compares a model with `other`, with `expected`, or else with itself on `provider`.
@@ -53,6 +55,8 @@ def verify(
         rtol: The allowed error, as a share of an output's largest magnitude.
         atol: The allowed absolute error, on top of that.
         require_verified: Raise `MismatchError` where the result would have `verified=None`.
+        custom_libraries: Shared libraries with custom operators for ONNX Runtime.
+        report: Where to write a page of HTML with the findings and the graph.
         quiet: Show no progress bar, and leave warnings in the result alone.
     """
     check = check_options(
@@ -63,6 +67,7 @@ def verify(
         rtol=rtol,
         atol=atol,
         require_verified=require_verified,
+        custom_libraries=custom_libraries,
     )
     _native.enable_progress(not quiet)
     text = _native.verify(
@@ -70,5 +75,6 @@ def verify(
         None if other is None else to_source(other),
         None if expected is None else to_arrays(expected),
         check,
+        None if report is None else to_path(report),
     )
     return VerifyResult(**read_result(text, reference if other is None else other, quiet))

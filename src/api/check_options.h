@@ -18,6 +18,8 @@ struct RunOptions {
   std::map<std::string, int64_t> symbolic_dims;
   uint64_t seed = 0;
   std::string provider = "cpu";
+  /// Shared libraries with custom operators for ONNX Runtime.
+  std::vector<std::string> custom_libraries;
 };
 
 /// What every operation takes that verifies.

@@ -6,7 +6,9 @@
 #include "api/check.h"
 #include "api/export_check.h"
 #include "api/export_interface.h"
+#include "api/half.h"
 #include "api/stopwatch.h"
+#include "api/target.h"
 #include "aten/lower.h"
 #include "aten/pt2.h"
 #include "base/error.h"
@@ -18,6 +20,7 @@
 namespace onnxsmith::api {
 namespace {
 
+constexpr int kDefaultOpset = 18;
 constexpr int kLowestOpset = 10;
 /// The newest that ONNX Runtime runs, and so the newest that we can verify.
 constexpr int kHighestOpset = 28;
@@ -31,9 +34,12 @@ std::string study_path(const std::string& path) {
 class Exporter {
  public:
   Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
-      : options_(options), lowered_(aten::lower(program, options.opset, options.extensions)) {
+      : options_(options),
+        target_(opt::find_target(options.target, options.check.provider)),
+        check_(check_options_for(target_, options.check)),
+        lowered_(aten::lower(program, export_opset(options), options.extensions)),
+        rules_(options.optimize ? opt::rules_for(target_) : opt::rules_required_by(target_)) {
     name_ports(lowered_.model->graph(), options);
-    if (options.optimize) rules_ = opt::all_rules();
     result_.path = path;
     result_.warnings = lowered_.warnings;
   }
@@ -46,12 +52,12 @@ class Exporter {
   }
 
   Result against_unoptimized() {
-    if (!options_.optimize) {
+    if (rules_.empty()) {
       note_unverified("without PyTorch and without optimization there is nothing to compare",
                       options_.check, result_);
       return without_check();
     }
-    const auto optimized = optimize_verified(*live_copy(), rules_, options_.check, result_);
+    const auto optimized = optimize_verified(*live_copy(), rules_, check_, result_);
     if (result_.verified) {
       result_.warnings.emplace_back(
           "the optimized graph was checked against the unoptimized one, not against PyTorch; "
@@ -65,7 +71,7 @@ class Exporter {
       note_unverified(*cause, options_.check, result_);
       return without_check();
     }
-    ExportCheck check(lowered_, oracle, options_.check);
+    ExportCheck check(lowered_, oracle, check_);
     const auto optimized = verify::optimize_checked(
         *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
     if (!optimized.comparison.matches) {
@@ -107,12 +113,18 @@ class Exporter {
   }
 
   Result finish(ir::Model& model) {
-    write(model, result_.path);
-    result_.nodes = io::count_written_nodes(model);
+    const auto half =
+        options_.fp16 ? to_half(model, target_, options_.verify, options_.check, result_) : nullptr;
+    ir::Model& written = half ? *half : model;
+    hold_to_target(target_, written, result_);
+    write(written, result_.path);
+    result_.nodes = io::count_written_nodes(written);
     return std::move(result_);
   }
 
   const ExportOptions& options_;
+  opt::Target target_;
+  CheckOptions check_;
   aten::Lowered lowered_;
   std::vector<rewrite::Rule> rules_;
   Result result_;
@@ -120,10 +132,14 @@ class Exporter {
 
 }  // namespace
 
+int export_opset(const ExportOptions& options) {
+  return choose_opset(opt::find_target(options.target, options.check.provider), options.opset,
+                      kDefaultOpset);
+}
+
 void validate(const ExportOptions& options, const std::string& path) {
-  if (options.opset < kLowestOpset || options.opset > kHighestOpset) {
-    fail("opset {} is out of range: choose one from {} to {}", options.opset, kLowestOpset,
-         kHighestOpset);
+  if (const int opset = export_opset(options); opset < kLowestOpset || opset > kHighestOpset) {
+    fail("opset {} is out of range: choose one from {} to {}", opset, kLowestOpset, kHighestOpset);
   }
   if (options.verify) validate(options.check);
   if (!options.verify && options.check.require_verified) {

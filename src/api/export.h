@@ -14,10 +14,12 @@
 
 namespace onnxsmith::api {
 
-inline constexpr int kDefaultOpset = 18;
-
 struct ExportOptions {
-  int opset = kDefaultOpset;
+  /// By default 18, or what the target takes.
+  std::optional<int> opset;
+  /// A name, or the path of a table.
+  std::string target = "onnx";
+  bool fp16 = false;
   bool optimize = true;
   bool verify = true;
   /// By default, weights go to `<path>.data` only above 2 GB.
@@ -28,9 +30,14 @@ struct ExportOptions {
   std::vector<std::string> input_names, output_names;
   /// Names for dynamic axes of outputs, by output and axis, where they have none from an input.
   std::map<std::string, std::map<int64_t, std::string>> output_axes;
+  /// Where to write a page of HTML about the result.
+  std::optional<std::string> report;
   aten::Extensions extensions;
   CheckOptions check;
 };
+
+/// The opset that is written.
+int export_opset(const ExportOptions& options);
 
 /// Throws for options or a path that cannot work, so that a caller can ask before it captures.
 void validate(const ExportOptions& options, const std::string& path);

@@ -1,38 +1,9 @@
 #include "api/json.h"
 
-#include <nlohmann/json.hpp>
+#include "api/json_fields.h"
 
 namespace onnxsmith::api {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json encode(const Result& result) {
-  return {{"path", or_null(result.path)},
-          {"verified", or_null(result.verified)},
-          {"max_error", or_null(result.max_error)},
-          {"nodes", result.nodes},
-          {"seconds", result.seconds},
-          {"warnings", result.warnings}};
-}
-
-Json encode(const Summary& summary) {
-  return {{"nodes", summary.nodes},
-          {"operators", summary.operators},
-          {"parameters", summary.parameters},
-          {"bytes", summary.bytes}};
-}
 
 Json encode(const Omission& omission) {
   return {{"rule", or_null(omission.rule)},
@@ -64,6 +35,27 @@ Json encode_all(const Items& items) {
 }
 
 }  // namespace
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Json encode(const Result& result) {
+  return {{"path", or_null(result.path)},
+          {"verified", or_null(result.verified)},
+          {"max_error", or_null(result.max_error)},
+          {"output_errors", result.output_errors},
+          {"nodes", result.nodes},
+          {"seconds", result.seconds},
+          {"warnings", result.warnings}};
+}
+
+Json encode(const Summary& summary) {
+  return {{"nodes", summary.nodes},
+          {"operators", summary.operators},
+          {"parameters", summary.parameters},
+          {"bytes", summary.bytes}};
+}
 
 std::string to_json(const Result& result) { return dump(encode(result)); }
 

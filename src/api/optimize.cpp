@@ -5,8 +5,10 @@
 #include <filesystem>
 
 #include "api/check.h"
+#include "api/half.h"
 #include "api/inputs.h"
 #include "api/stopwatch.h"
+#include "api/target.h"
 #include "base/error.h"
 #include "io/onnx.h"
 #include "ops/infer.h"
@@ -55,16 +57,18 @@ void forget_inner_types(ir::Graph& graph) {
   }
 }
 
-verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model,
+verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model, const opt::Target& target,
                                 const std::vector<rewrite::Rule>& rules,
                                 const OptimizeOptions& options, Result& result) {
   std::unique_ptr<ir::Model> original;
-  if (options.opset && *options.opset != model->opset()) {
+  if (const int opset = choose_opset(target, options.opset, model->opset());
+      opset != model->opset()) {
     original = std::move(model);
-    model = opt::convert_opset(*original, *options.opset, rules, result.warnings);
+    model = opt::convert_opset(*original, opset, rules, result.warnings);
   }
   if (options.verify)
-    return optimize_verified(*model, rules, options.check, result, options.explain, original.get());
+    return optimize_verified(*model, rules, check_options_for(target, options.check), result,
+                             options.explain, original.get());
   verify::Optimized optimized{.model = std::move(model),
                               .journal = {.keep_refusals = options.explain}};
   opt::optimize(*optimized.model, rules, optimized.journal);
@@ -104,13 +108,14 @@ bool is_same_file(const std::string& a, const std::string& b) {
 OptimizeResult optimize(const Source& source, const std::optional<std::string>& path,
                         const OptimizeOptions& options) {
   const Stopwatch stopwatch;
-  check_target(options.target);
+  const opt::Target target = opt::find_target(options.target, options.check.provider);
   if (options.verify) validate(options.check);
   if (!options.verify && options.check.require_verified)
     fail("verification cannot be both required and turned off");
   if (!path && options.external_data == true)
     fail("external data needs a path to write the model to");
-  std::vector<rewrite::Rule> rules = opt::rules_without(options.skip);
+  std::vector<rewrite::Rule> rules = opt::rules_for(target, options.skip);
+  rules.insert(rules.begin(), options.extra_rules.begin(), options.extra_rules.end());
   if (path) check_writable(*path);
 
   auto [model, bytes] = load(source);
@@ -128,7 +133,11 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   prepare(*model, options);
   hint_at_freezing(model->graph(), result);
   const bool had_inner_types = declares_inner_types(model->graph());
-  const verify::Optimized optimized = rewrite_model(std::move(model), rules, options, result);
+  verify::Optimized optimized = rewrite_model(std::move(model), target, rules, options, result);
+  report_rules(optimized, result);
+  if (options.fp16)
+    optimized.model = to_half(*optimized.model, target, options.verify, options.check, result);
+  hold_to_target(target, *optimized.model, result);
   if (!had_inner_types) forget_inner_types(optimized.model->graph());
 
   if (path) {
@@ -140,26 +149,16 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
     result.model = io::serialize_model(*optimized.model);
     bytes = result.model.size();
   }
-  report_rules(optimized, result);
   result.after = summarize(*optimized.model, bytes);
   result.nodes = result.after.nodes;
   result.seconds = stopwatch.seconds();
   return result;
 }
 
-void check_target(std::string_view target) {
-  if (target != "onnx") {
-    unsupported(
-        "the target {} is not supported. The only one is 'onnx': standard operators of the model's "
-        "opset",
-        quote(target));
-  }
-}
-
 std::vector<RuleInfo> list_rules() {
   constexpr std::array<std::string_view, 3> kExactness = {"exact", "rounding", "approximate"};
   std::vector<RuleInfo> rules;
-  for (const rewrite::Rule& rule : opt::all_rules()) {
+  for (const rewrite::Rule& rule : opt::known_rules()) {
     rules.push_back({rule.name, kExactness.at(static_cast<size_t>(rule.exactness)), rule.summary});
   }
   return rules;

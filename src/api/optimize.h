@@ -11,14 +11,16 @@
 #include "api/result.h"
 #include "api/source.h"
 #include "api/summary.h"
+#include "rewrite/rule.h"
 
 namespace onnxsmith::api {
 
 struct OptimizeOptions {
   /// By default, the model keeps its own.
   std::optional<int> opset;
-  /// Only "onnx" is accepted.
+  /// A name, or the path of a table.
   std::string target = "onnx";
+  bool fp16 = false;
   bool verify = true;
   /// Treats overridable initializers as constants, which takes them out of the inputs.
   bool freeze_initializers = false;
@@ -30,6 +32,10 @@ struct OptimizeOptions {
   bool explain = false;
   /// As in `io::WriteOptions`.
   std::optional<bool> external_data;
+  /// Where to write a page of HTML about the result.
+  std::optional<std::string> report;
+  /// The caller's own, which are tried before ours.
+  std::vector<rewrite::Rule> extra_rules;
   CheckOptions check;
 };
 
@@ -54,9 +60,6 @@ struct OptimizeResult : Result {
 /// Verifies before it writes. The output may replace the source.
 OptimizeResult optimize(const Source& source, const std::optional<std::string>& path,
                         const OptimizeOptions& options);
-
-/// Throws for a target that there is no way to write for.
-void check_target(std::string_view target);
 
 struct RuleInfo {
   std::string_view name;

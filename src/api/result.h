@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct Result {
   std::optional<bool> verified;
   /// The largest difference, as a share of the largest magnitude in the same output.
   std::optional<double> max_error;
+  /// The same for each output, by its name.
+  std::map<std::string, double> output_errors;
   int64_t nodes = 0;
   double seconds = 0;
   std::vector<std::string> warnings;

@@ -13,6 +13,8 @@ namespace onnxsmith::api {
 struct VerifyOptions {
   /// Outputs from elsewhere, for `check.inputs`. They may be only some, or inner tensors.
   std::optional<std::vector<NamedTensor>> expected;
+  /// Where to write a page of HTML about the result.
+  std::optional<std::string> report;
   CheckOptions check;
 };
 

@@ -53,7 +53,10 @@ class PythonOracle : public api::Oracle {
 
 api::ExportOptions to_export_options(const nb::dict& fields) {
   api::ExportOptions options = {.check = to_check_options(nb::cast<nb::dict>(fields["check"]))};
-  options.opset = nb::cast<std::optional<int>>(fields["opset"]).value_or(api::kDefaultOpset);
+  read_field(fields, "opset", options.opset);
+  read_field(fields, "target", options.target);
+  read_field(fields, "fp16", options.fp16);
+  options.report = to_optional_path(fields["report"]);
   read_field(fields, "optimize", options.optimize);
   read_field(fields, "verify", options.verify);
   read_field(fields, "external_data", options.external_data);

@@ -45,4 +45,8 @@ NB_MODULE(_native, module) {
   bindings::bind_export(module);
   bindings::bind_optimize(module);
   bindings::bind_inference(module);
+  bindings::bind_session(module);
+  bindings::bind_inspect(module);
+  bindings::bind_graph(module);
+  bindings::bind_quantize(module);
 }

@@ -10,6 +10,7 @@
 #include "bindings/convert.h"
 #include "bindings/fields.h"
 #include "bindings/gil.h"
+#include "bindings/graph.h"
 #include "io/npy.h"
 
 namespace onnxsmith::bindings {
@@ -17,20 +18,13 @@ namespace {
 
 using namespace nb::literals;
 
-/// A path, and the serialized model if there is no file.
-using ModelArgument = std::pair<nb::bytes, std::optional<nb::bytes>>;
-
-/// Reads the bytes in place, so it must not outlive the call.
-api::Source to_source(const ModelArgument& model) {
-  const auto& [path, bytes] = model;
-  if (!bytes) return {.path = to_path(path)};
-  return {.bytes = Buffer{.bytes = std::as_bytes(std::span(bytes->c_str(), bytes->size()))}};
-}
-
 api::OptimizeOptions to_optimize_options(const nb::dict& fields) {
   api::OptimizeOptions options = {.check = to_check_options(nb::cast<nb::dict>(fields["check"]))};
   read_field(fields, "opset", options.opset);
   read_field(fields, "target", options.target);
+  read_field(fields, "fp16", options.fp16);
+  options.report = to_optional_path(fields["report"]);
+  options.extra_rules = to_rules(fields["rules"]);
   read_field(fields, "verify", options.verify);
   read_field(fields, "freeze_initializers", options.freeze_initializers);
   read_field(fields, "shapes", options.shapes);
@@ -52,8 +46,10 @@ std::pair<std::string, nb::bytes> optimize(const ModelArgument& model,
 }
 
 std::string verify(const ModelArgument& reference, const std::optional<ModelArgument>& other,
-                   const std::optional<nb::dict>& expected, const nb::dict& check) {
-  api::VerifyOptions options = {.check = to_check_options(check)};
+                   const std::optional<nb::dict>& expected, const nb::dict& check,
+                   nb::handle report) {
+  api::VerifyOptions options = {.report = to_optional_path(report),
+                                .check = to_check_options(check)};
   if (expected) options.expected = to_named_tensors(*expected);
   const api::Source first = to_source(reference);
   const std::optional<api::Source> second = other ? std::optional(to_source(*other)) : std::nullopt;
@@ -70,7 +66,8 @@ nb::dict read_arrays(const nb::bytes& path) {
 
 void bind_optimize(nb::module_& module) {
   module.def("optimize", optimize, "model"_a, "path"_a.none(), "options"_a);
-  module.def("verify", verify, "reference"_a, "other"_a.none(), "expected"_a.none(), "check"_a);
+  module.def("verify", verify, "reference"_a, "other"_a.none(), "expected"_a.none(), "check"_a,
+             "report"_a.none());
   module.def("list_rules", [] { return api::to_json(api::list_rules()); });
   module.def("read_arrays", read_arrays);
   module.def("parse_symbolic_dims",

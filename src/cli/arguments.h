@@ -1,12 +1,8 @@
 #pragma once
 
-#include <functional>
-
-#include "cli/commands.h"
+#include "cli/command.h"
 
 namespace onnxsmith::cli {
-
-using Command = std::function<int(const Printing&)>;
 
 /// The command that the arguments ask for, which may be to print the help. Throws for bad usage,
 /// but sets `printing` first.

@@ -7,10 +7,46 @@
 
 #include "api/json.h"
 #include "base/error.h"
+#include "cli/flags.h"
 #include "cli/printing.h"
 
 namespace onnxsmith::cli {
 namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  onnxsmith optimize model.onnx small.onnx
+  onnxsmith optimize model.onnx small.onnx --shape images:1,3,224,224
+  onnxsmith optimize model.onnx small.onnx --inputs real.npz --require-verified
+  onnxsmith optimize --list-rules)";
+
+struct OptimizeArguments {
+  std::string input, output;
+  std::vector<std::string> shapes, skip;
+  bool freeze_initializers = false;
+  bool explain = false;
+  bool list_rules = false;
+  WriteFlags write;
+  std::optional<std::string> report;
+  CheckFlags check;
+};
+
+Arguments declare(OptimizeArguments& to) {
+  Arguments list = {
+      optional_word("IN.onnx", &to.input, "The model"),
+      optional_word("OUT.onnx", &to.output, "Where to write the result; may be IN.onnx"),
+      option("--shape", &to.shapes, "INPUT:N,N,...",
+             "Fix an input's dynamic axes first; AXIS=N fixes one axis"),
+      flag("--freeze-initializers", &to.freeze_initializers,
+           "Treat initializers that are also inputs as constants"),
+      option("--skip", &to.skip, "RULE,...", "Leave these rules out"),
+      flag("--explain", &to.explain, "Say why near matches were refused"),
+      flag("--list-rules", &to.list_rules, "List the rules and exit"),
+      report_option(to.report),
+  };
+  add_write_flags(list, to.write, "Convert to this opset, exactly or not at all");
+  add_check_flags(list, to.check);
+  return list;
+}
 
 void print_rule_list(const Printing& printing) {
   const std::vector<api::RuleInfo> rules = api::list_rules();
@@ -78,9 +114,7 @@ std::vector<std::string> rule_names(const std::vector<std::string>& lists) {
   return names;
 }
 
-}  // namespace
-
-int optimize_command(const OptimizeArguments& arguments, const Printing& printing) {
+int execute(const OptimizeArguments& arguments, const Printing& printing) {
   if (arguments.list_rules) {
     print_rule_list(printing);
     return kDone;
@@ -88,15 +122,17 @@ int optimize_command(const OptimizeArguments& arguments, const Printing& printin
   if (arguments.input.empty() || arguments.output.empty()) {
     fail("optimize needs a model and a path to write to: onnxsmith optimize IN.onnx OUT.onnx");
   }
-  arguments.write.validate();
   const api::OptimizeOptions options{
       .opset = arguments.write.opset,
+      .target = arguments.write.target,
+      .fp16 = arguments.write.fp16,
       .verify = !arguments.write.no_verify,
       .freeze_initializers = arguments.freeze_initializers,
       .shapes = arguments.shapes,
       .skip = rule_names(arguments.skip),
       .explain = arguments.explain,
       .external_data = arguments.write.external_data ? std::optional(true) : std::nullopt,
+      .report = arguments.report,
       .check = arguments.check.options(),
   };
   const api::OptimizeResult result =
@@ -110,6 +146,13 @@ int optimize_command(const OptimizeArguments& arguments, const Printing& printin
   };
   report(result, printing, [&] { return api::to_json(result); }, print_text);
   return kDone;
+}
+
+}  // namespace
+
+CommandSpec optimize_command() {
+  return command("optimize", "Simplify a model, and verify the result", kExamples, declare,
+                 execute);
 }
 
 }  // namespace onnxsmith::cli

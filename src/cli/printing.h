@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/result.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 
 namespace onnxsmith::cli {
 

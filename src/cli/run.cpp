@@ -2,11 +2,32 @@
 
 #include "api/json.h"
 #include "base/error.h"
+#include "cli/flags.h"
 #include "cli/printing.h"
 #include "io/npy.h"
 
 namespace onnxsmith::cli {
 namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  onnxsmith run model.onnx --inputs in.npz --outputs out.npz
+  onnxsmith run model.onnx --symbolic_dims batch=1 --save-inputs in.npz)";
+
+struct RunArguments {
+  std::string model;
+  std::optional<std::string> outputs, save_inputs;
+  CheckFlags check;
+};
+
+Arguments declare(RunArguments& to) {
+  Arguments list = {
+      word("MODEL.onnx", &to.model, "The model"),
+      option("--outputs", &to.outputs, "OUT.npz", "Where to save the outputs"),
+      option("--save-inputs", &to.save_inputs, "IN.npz", "Where to save the inputs"),
+  };
+  add_run_flags(list, to.check);
+  return list;
+}
 
 void add_rows(const std::string& heading, const std::vector<NamedTensor>& tensors,
               std::vector<Row>& rows) {
@@ -33,9 +54,7 @@ void save(const std::string& path, const std::vector<NamedTensor>& tensors) {
   }
 }
 
-}  // namespace
-
-int run_command(const RunArguments& arguments, const Printing& printing) {
+int execute(const RunArguments& arguments, const Printing& printing) {
   for (const auto& path : {arguments.outputs, arguments.save_inputs}) {
     if (!path) continue;
     if (path->ends_with(".onnx")) fail("{} names a model. Arrays are saved as .npz", quote(*path));
@@ -53,6 +72,12 @@ int run_command(const RunArguments& arguments, const Printing& printing) {
   };
   report(result, printing, [&] { return api::to_json(result); }, print_text);
   return kDone;
+}
+
+}  // namespace
+
+CommandSpec run_command() {
+  return command("run", "Run a model once in ONNX Runtime", kExamples, declare, execute);
 }
 
 }  // namespace onnxsmith::cli

@@ -7,7 +7,10 @@
 #include "emit/legalize.h"
 #include "ops/infer.h"
 #include "opt/algebra/rules.h"
+#include "opt/arithmetic/rules.h"
+#include "opt/attention/rules.h"
 #include "opt/layout/rules.h"
+#include "opt/quantized/rules.h"
 #include "opt/structure/rules.h"
 
 namespace onnxsmith::opt {
@@ -75,33 +78,58 @@ void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> ru
   }
 }
 
+std::vector<rewrite::Rule> of_phase(std::span<const rewrite::Rule> rules, rewrite::Phase phase) {
+  std::vector<rewrite::Rule> chosen;
+  for (const rewrite::Rule& rule : rules) {
+    if (rule.phase == phase) chosen.push_back(rule);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 const std::vector<rewrite::Rule>& all_rules() {
   static const auto rules = [] {
     std::vector<rewrite::Rule> all;
     add_structure_rules(all);
+    add_quantized_rules(all);
     add_layout_rules(all);
     add_algebra_rules(all);
+    add_arithmetic_rules(all);
+    add_attention_rules(all);
     return all;
   }();
   return rules;
 }
 
-std::vector<rewrite::Rule> rules_without(std::span<const std::string> skipped) {
+std::vector<rewrite::Rule> known_rules() {
+  std::vector<rewrite::Rule> rules = all_rules();
+  std::ranges::move(rules_of_targets(), std::back_inserter(rules));
+  return rules;
+}
+
+std::vector<rewrite::Rule> rules_for(const Target& target, std::span<const std::string> skipped) {
   std::vector<std::string> names;
-  for (const rewrite::Rule& rule : all_rules()) names.emplace_back(rule.name);
+  if (!skipped.empty()) {
+    for (const rewrite::Rule& rule : known_rules()) names.emplace_back(rule.name);
+  }
   for (const std::string& name : skipped) {
     if (std::ranges::find(names, name) == names.end()) {
       fail("there is no rule {}.{} `onnxsmith optimize --list-rules` lists them", quote(name),
            suggest(name, names));
     }
   }
-  std::vector<rewrite::Rule> rules = all_rules();
-  std::erase_if(rules, [&](const rewrite::Rule& rule) {
-    return std::ranges::find(skipped, rule.name) != skipped.end();
-  });
+  std::vector<rewrite::Rule> rules = target.rules;
+  for (const rewrite::Rule& rule : all_rules()) {
+    if (std::ranges::count(target.without, rule.name) == 0) rules.push_back(rule);
+  }
+  std::erase_if(
+      rules, [&](const rewrite::Rule& rule) { return std::ranges::count(skipped, rule.name) > 0; });
   return rules;
+}
+
+std::vector<rewrite::Rule> rules_required_by(const Target& target) {
+  return of_phase(target.rules, rewrite::Phase::Target);
 }
 
 void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::Journal& journal) {
@@ -109,11 +137,15 @@ void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::J
     emit::legalize(model);
     return;
   }
-  run_early_then_late(model, rules, journal);
+  const std::vector<rewrite::Rule> simplifying = of_phase(rules, rewrite::Phase::Simplify);
+  run_early_then_late(model, simplifying, journal);
+  if (run_rules(model, of_phase(rules, rewrite::Phase::Fuse), journal))
+    run_rules(model, simplifying, journal);
   const size_t nodes_before = model.node_count();
   emit::legalize(model);
-  if (model.node_count() != nodes_before) rewrite::run(model, rules, journal);
-  if (!journal.steps.empty()) settle_with_fresh_types(model, rules, journal);
+  if (model.node_count() != nodes_before) run_rules(model, simplifying, journal);
+  if (!journal.steps.empty()) settle_with_fresh_types(model, simplifying, journal);
+  if (run_rules(model, of_phase(rules, rewrite::Phase::Target), journal)) emit::legalize(model);
   drop_unused_initializers(model.graph());
   drop_uncalled_functions(model);
 }

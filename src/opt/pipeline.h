@@ -5,17 +5,25 @@
 #include <vector>
 
 #include "ir/model.h"
+#include "opt/targets/target.h"
 #include "rewrite/driver.h"
 
 namespace onnxsmith::opt {
 
-/// Every rule, in the order in which they are tried.
+/// The rules that every target shares, in the order in which they are tried.
 const std::vector<rewrite::Rule>& all_rules();
 
-/// `all_rules()` without the named ones. Throws for a name that no rule has.
-std::vector<rewrite::Rule> rules_without(std::span<const std::string> skipped);
+/// Those, and then the rules of single targets.
+std::vector<rewrite::Rule> known_rules();
 
-/// Takes an inferred model through the phases: rewrite, legalize, clean up.
+/// The target's rules without the named ones. Throws for a name that no rule has.
+std::vector<rewrite::Rule> rules_for(const Target& target,
+                                     std::span<const std::string> skipped = {});
+
+/// Only what the target cannot do without.
+std::vector<rewrite::Rule> rules_required_by(const Target& target);
+
+/// Takes an inferred model through the phases: simplify, fuse, legalize, clean up, fit the target.
 void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::Journal& journal);
 
 }  // namespace onnxsmith::opt

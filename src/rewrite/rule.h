@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -42,6 +43,14 @@ enum class Exactness : uint8_t {
   Approximate,
 };
 
+enum class Phase : uint8_t {
+  Simplify,
+  /// Once simplification has settled, and before legalization.
+  Fuse,
+  /// After legalization. Only clean-up runs beside it, so nothing takes back what a target needs.
+  Target,
+};
+
 struct Rule {
   /// Its one name in code, reports and tests.
   std::string_view name;
@@ -51,9 +60,10 @@ struct Rule {
   /// The operators at which it is tried; all, if empty.
   std::vector<ir::Op> roots;
   /// The builder writes in front of the node. An `Error` from it counts as a refusal.
-  Outcome (*apply)(emit::Builder& b, ir::Node& node) = nullptr;
+  std::function<Outcome(emit::Builder& b, ir::Node& node)> apply;
   /// Waits until the other rules have settled, because it rebuilds what they have yet to see.
   bool late = false;
+  Phase phase = Phase::Simplify;
 };
 
 }  // namespace onnxsmith::rewrite

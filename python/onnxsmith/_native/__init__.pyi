@@ -1,6 +1,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .graph import *  # noqa: F403
+from .inspect import *  # noqa: F403
+from .quantize import *  # noqa: F403
+from .session import *  # noqa: F403
+
 _Source = tuple[bytes, bytes | None]
 
 class Tensor:
@@ -67,6 +72,7 @@ def verify(
     other: _Source | None,
     expected: dict[str, Tensor] | None,
     check: dict[str, Any],
+    report: bytes | None,
 ) -> str: ...
 def inferred_facts(model: bytes, /) -> dict[str, Any]: ...
 def list_rules() -> str: ...

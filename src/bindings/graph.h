@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "bindings/module.h"
+#include "rewrite/rule.h"
+
+namespace onnxsmith::bindings {
+
+/// From a list of rules that are written in Python, which must outlive them.
+std::vector<rewrite::Rule> to_rules(nb::handle rules);
+
+}  // namespace onnxsmith::bindings

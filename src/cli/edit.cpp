@@ -1,0 +1,7 @@
+#include "cli/command.h"
+
+namespace onnxsmith::cli {
+
+CommandSpec edit_command() { return {}; }
+
+}  // namespace onnxsmith::cli

@@ -1,0 +1,7 @@
+#include "cli/command.h"
+
+namespace onnxsmith::cli {
+
+CommandSpec inspect_command() { return {}; }
+
+}  // namespace onnxsmith::cli

@@ -1,0 +1,7 @@
+#include "cli/command.h"
+
+namespace onnxsmith::cli {
+
+CommandSpec quantize_command() { return {}; }
+
+}  // namespace onnxsmith::cli

@@ -1,0 +1,7 @@
+#include "opt/attention/rules.h"
+
+namespace onnxsmith::opt {
+
+void add_attention_rules(std::vector<rewrite::Rule>& /*rules*/) {}
+
+}  // namespace onnxsmith::opt

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <vector>
+
+#include "rewrite/rule.h"
+
+namespace onnxsmith::opt {
+
+void add_attention_rules(std::vector<rewrite::Rule>& rules);
+
+}  // namespace onnxsmith::opt

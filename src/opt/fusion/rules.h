@@ -1,0 +1,11 @@
+#pragma once
+
+#include <vector>
+
+#include "rewrite/rule.h"
+
+namespace onnxsmith::opt {
+
+void add_fusion_rules(std::vector<rewrite::Rule>& rules, std::string_view provider);
+
+}  // namespace onnxsmith::opt
