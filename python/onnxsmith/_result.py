@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,5 @@ class Result:
     nodes: int
     seconds: float
     warnings: list[str]
+    float16: dict[str, Any] | None
+    """After `fp16=True`: the counts `converted` and `casts`, and the nodes `kept` in float32."""

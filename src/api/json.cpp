@@ -34,6 +34,12 @@ Json encode_all(const Items& items) {
   return list;
 }
 
+Json encode(const HalfPrecision& half) {
+  Json kept = Json::array();
+  for (const auto& [node, reason] : half.kept) kept.push_back({{"node", node}, {"reason", reason}});
+  return {{"converted", half.converted}, {"casts", half.casts}, {"kept", std::move(kept)}};
+}
+
 }  // namespace
 
 std::string dump(const Json& json) {
@@ -47,7 +53,8 @@ Json encode(const Result& result) {
           {"output_errors", result.output_errors},
           {"nodes", result.nodes},
           {"seconds", result.seconds},
-          {"warnings", result.warnings}};
+          {"warnings", result.warnings},
+          {"float16", result.float16 ? encode(*result.float16) : Json()}};
 }
 
 Json encode(const Summary& summary) {

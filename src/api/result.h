@@ -8,6 +8,17 @@
 
 namespace onnxsmith::api {
 
+struct KeptNode {
+  std::string node, reason;
+};
+
+/// What a conversion to float16 did.
+struct HalfPrecision {
+  int64_t converted = 0, casts = 0;
+  /// In float32.
+  std::vector<KeptNode> kept;
+};
+
 /// What every operation reports. The members are also the keys of `--json` and the attributes of
 /// Python's result.
 struct Result {
@@ -21,6 +32,8 @@ struct Result {
   int64_t nodes = 0;
   double seconds = 0;
   std::vector<std::string> warnings;
+  /// Absent unless a model was converted.
+  std::optional<HalfPrecision> float16;
 };
 
 }  // namespace onnxsmith::api

@@ -55,6 +55,10 @@ void report(const api::Result& result, const Printing& printing,
   if (printing.json) {
     std::puts(json().c_str());
   } else if (!printing.quiet) {
+    if (const auto& half = result.float16) {
+      print_line(formatted("float16: {} nodes converted, {} kept in float32, {} casts",
+                           half->converted, half->kept.size(), half->casts));
+    }
     print_text();
   }
 }
