@@ -13,7 +13,7 @@ namespace {
 
 // A bound that no element of `x` is below, from the constants and choices that it is made of. It
 // looks at no more than `budget` values.
-double lower_bound(const Value* x, int& budget) {
+double bound_below(const Value* x, int& budget) {
   if (x->dtype() == DType::Bool) return 0;
   if (const Tensor* constant = x->constant()) {
     const std::vector<double> values = constant->to_doubles();
@@ -22,7 +22,7 @@ double lower_bound(const Value* x, int& budget) {
   if (is_integer(x->dtype())) return lowest(x->dtype());
   const ir::Node* node = x->producer();
   if (node == nullptr || --budget < 0) return -kInfinite;
-  const auto input = [&](size_t index) { return lower_bound(node->input(index), budget); };
+  const auto input = [&](size_t index) { return bound_below(node->input(index), budget); };
   // What lies less than half a step below the lowest value rounds back to it.
   const auto rounded = [&](double bound) {
     const double limit = lowest(x->dtype());
@@ -52,11 +52,6 @@ double lower_bound(const Value* x, int& budget) {
   }
 }
 
-double lower_bound(const Value* x) {
-  int budget = 32;
-  return lower_bound(x, budget);
-}
-
 // Whether a constant mask leaves something to attend to in each row.
 bool has_only_live_rows(const Value* mask) {
   const Tensor* constant = mask->constant();
@@ -75,14 +70,80 @@ Value* future_keys(Builder& b, const Attention& a) {
   return greater(b, iota(b, a.key->dim(-2)), unsqueeze(b, iota(b, a.query->dim(-2)), {1}));
 }
 
-struct Bias {
-  Value* addend = nullptr;
-  Value* live_rows = nullptr;
-};
+// The query is smaller than the scores, and scaling it keeps half-precision products in range.
+Value* scaled_query(Builder& b, const Attention& a) {
+  if (a.scale != nullptr) {
+    return ops::constant_scalar(a.scale) == 1 ? a.query : mul(b, a.query, a.scale);
+  }
+  const Expr& width = a.query->dim(-1);
+  if (const auto known = width.constant()) {
+    return scaled(b, a.query, 1 / std::sqrt(std::max<double>(*known, 1)));
+  }
+  return div(b, a.query, b.op(Op::Sqrt, {b.integer(width, a.query->dtype())}));
+}
 
-// A row that is all -inf would make the softmax NaN. It is opened here, on the mask, which is
-// smaller than the scores and is often shared by all layers.
-Bias additive_bias(Builder& b, const Attention& a) {
+AttentionWeights weigh(Builder& b, Value* query, Value* transposed_key, const AttentionBias& bias) {
+  Value* scores = b.op(Op::MatMul, {query, transposed_key});
+  if (bias.addend != nullptr) scores = add(b, scores, bias.addend);
+  return {scores, softmax(b, Op::Softmax, scores, -1), bias.live_rows};
+}
+
+// The number of query heads that share a key head, unless broadcasting takes care of it.
+std::optional<Expr> group_size(const Attention& a) {
+  if (a.query->rank() < 3 || a.key->rank() < 3) return std::nullopt;
+  const Expr& shared = a.key->dim(-3);
+  if (shared == 1) return std::nullopt;
+  auto size = sym::exact_div(a.query->dim(-3), shared);
+  return size && *size != 1 ? size : std::nullopt;
+}
+
+// Gives each group an axis of its own, along which keys and values broadcast without a copy.
+Value* grouped_attention(Builder& b, const Attention& a, const Expr& group, const Shape& result) {
+  const auto by_group = [&](Value* x) {
+    if (x == nullptr || x->rank() < 3) return x;
+    if (x->dim(-3) == 1) return unsqueeze(b, x, {-3});
+    Shape shape = x->shape();
+    shape[shape.size() - 3] = group;
+    shape.insert(shape.end() - 3, a.key->dim(-3));
+    return reshape(b, x, shape);
+  };
+  const AttentionBias bias = additive_bias(b, a);
+  Value* query = by_group(scaled_query(b, a));
+  Value* key = unsqueeze(b, swap_axes(b, a.key, -1, -2), {-3});
+  Value* addend = by_group(bias.addend);
+  const AttentionWeights weighed = weigh(b, query, key, {addend, by_group(bias.live_rows)});
+  Value* mixed = b.op(Op::MatMul, {weighed.weights, unsqueeze(b, a.value, {-3})});
+  return reshape(b, weighed.without_dead_rows(b, mixed), result);
+}
+
+bool fits_native_operator(const Builder& b, const Attention& a) {
+  if (!b.supports(Op::Attention, a.query->dtype())) return false;
+  if (a.query->rank() != 4 || a.key->rank() != 4 || a.value->rank() != 4) return false;
+  if (a.key->dim(0) != a.query->dim(0) || a.value->dim(0) != a.query->dim(0)) return false;
+  if (a.key->dim(1) != a.value->dim(1)) return false;
+  if (!sym::exact_div(a.query->dim(1), a.key->dim(1))) return false;
+  return a.scale == nullptr || ops::constant_scalar(a.scale).value_or(0) > 0;
+}
+
+Value* native_attention(Builder& b, const Attention& a) {
+  Values inputs = {a.query, a.key, a.value};
+  if (a.mask != nullptr) inputs.push_back(native_mask(b, a));
+  Attributes attributes;
+  if (a.causal) attributes.set("is_causal", 1);
+  if (a.scale != nullptr) {
+    attributes.set("scale", static_cast<float>(*ops::constant_scalar(a.scale)));
+  }
+  return b.op(Op::Attention, inputs, std::move(attributes));
+}
+
+}  // namespace
+
+double lower_bound(const Value* x) {
+  int budget = 32;
+  return bound_below(x, budget);
+}
+
+AttentionBias additive_bias(Builder& b, const Attention& a) {
   const DType dtype = a.query->dtype();
   const auto number = [&](double value) { return b.scalar(value, dtype); };
   if (a.mask == nullptr) {
@@ -108,59 +169,11 @@ Bias additive_bias(Builder& b, const Attention& a) {
   return {where(b, dead, number(0), mask), where(b, dead, number(0), number(1))};
 }
 
-// The query is smaller than the scores, and scaling it keeps half-precision products in range.
-Value* scaled_query(Builder& b, const Attention& a) {
-  if (a.scale != nullptr) {
-    return ops::constant_scalar(a.scale) == 1 ? a.query : mul(b, a.query, a.scale);
-  }
-  const Expr& width = a.query->dim(-1);
-  if (const auto known = width.constant()) {
-    return scaled(b, a.query, 1 / std::sqrt(std::max<double>(*known, 1)));
-  }
-  return div(b, a.query, b.op(Op::Sqrt, {b.integer(width, a.query->dtype())}));
-}
-
-AttentionWeights weigh(Builder& b, Value* query, Value* transposed_key, const Bias& bias) {
-  Value* scores = b.op(Op::MatMul, {query, transposed_key});
-  if (bias.addend != nullptr) scores = add(b, scores, bias.addend);
-  return {scores, softmax(b, Op::Softmax, scores, -1), bias.live_rows};
-}
-
-// The number of query heads that share a key head, unless broadcasting takes care of it.
-std::optional<Expr> group_size(const Attention& a) {
-  if (a.query->rank() < 3 || a.key->rank() < 3) return std::nullopt;
-  const Expr& shared = a.key->dim(-3);
-  if (shared == 1) return std::nullopt;
-  auto size = sym::exact_div(a.query->dim(-3), shared);
-  return size && *size != 1 ? size : std::nullopt;
-}
-
-// Gives each group an axis of its own, along which keys and values broadcast without a copy.
-Value* grouped_attention(Builder& b, const Attention& a, const Expr& group, const Shape& result) {
-  const auto by_group = [&](Value* x) {
-    if (x == nullptr || x->rank() < 3) return x;
-    if (x->dim(-3) == 1) return unsqueeze(b, x, {-3});
-    Shape shape = x->shape();
-    shape[shape.size() - 3] = group;
-    shape.insert(shape.end() - 3, a.key->dim(-3));
-    return reshape(b, x, shape);
-  };
-  const Bias bias = additive_bias(b, a);
-  Value* query = by_group(scaled_query(b, a));
-  Value* key = unsqueeze(b, swap_axes(b, a.key, -1, -2), {-3});
-  Value* addend = by_group(bias.addend);
-  const AttentionWeights weighed = weigh(b, query, key, {addend, by_group(bias.live_rows)});
-  Value* mixed = b.op(Op::MatMul, {weighed.weights, unsqueeze(b, a.value, {-3})});
-  return reshape(b, weighed.without_dead_rows(b, mixed), result);
-}
-
-bool fits_native_operator(const Builder& b, const Attention& a) {
-  if (!b.supports(Op::Attention, a.query->dtype())) return false;
-  if (a.query->rank() != 4 || a.key->rank() != 4 || a.value->rank() != 4) return false;
-  if (a.key->dim(0) != a.query->dim(0) || a.value->dim(0) != a.query->dim(0)) return false;
-  if (a.key->dim(1) != a.value->dim(1)) return false;
-  if (!sym::exact_div(a.query->dim(1), a.key->dim(1))) return false;
-  return a.scale == nullptr || ops::constant_scalar(a.scale).value_or(0) > 0;
+Value* with_full_rows(Builder& b, Value* mask, const Attention& a) {
+  Shape shape = mask->shape();
+  shape.resize(std::max<int64_t>(mask->rank() - 2, 0));
+  shape.insert(shape.end(), {a.query->dim(-2), a.key->dim(-2)});
+  return expand(b, mask, shape);
 }
 
 Value* native_mask(Builder& b, const Attention& a) {
@@ -172,25 +185,8 @@ Value* native_mask(Builder& b, const Attention& a) {
     Value* at_limit = equal(b, mask, b.scalar(lowest(dtype), dtype));
     mask = where(b, at_limit, b.scalar(lowest(dtype) * (1 - epsilon(dtype)), dtype), mask);
   }
-  // ONNX Runtime does not broadcast the last two axes.
-  Shape shape = mask->shape();
-  shape.resize(std::max<int64_t>(mask->rank() - 2, 0));
-  shape.insert(shape.end(), {a.query->dim(-2), a.key->dim(-2)});
-  return expand(b, mask, shape);
+  return with_full_rows(b, mask, a);
 }
-
-Value* native_attention(Builder& b, const Attention& a) {
-  Values inputs = {a.query, a.key, a.value};
-  if (a.mask != nullptr) inputs.push_back(native_mask(b, a));
-  Attributes attributes;
-  if (a.causal) attributes.set("is_causal", 1);
-  if (a.scale != nullptr) {
-    attributes.set("scale", static_cast<float>(*ops::constant_scalar(a.scale)));
-  }
-  return b.op(Op::Attention, inputs, std::move(attributes));
-}
-
-}  // namespace
 
 Value* attention(Builder& b, const Attention& operands) {
   const Values inputs = {operands.query, operands.key, operands.value, operands.mask,
@@ -218,7 +214,7 @@ Value* AttentionWeights::without_dead_rows(Builder& b, Value* x) const {
 }
 
 AttentionWeights attention_weights(Builder& b, const Attention& operands) {
-  const Bias bias = additive_bias(b, operands);
+  const AttentionBias bias = additive_bias(b, operands);
   Value* query = scaled_query(b, operands);
   return weigh(b, query, swap_axes(b, operands.key, -1, -2), bias);
 }

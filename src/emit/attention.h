@@ -18,6 +18,25 @@ struct Attention {
 Value* attention(Builder& b, const Attention& operands);
 Value* expand_attention(Builder& b, const ir::Node& node);
 
+// Of the query and the key, the next three read only the type and the length.
+
+/// The mask and causality as one addend. A row that is all -inf would make the softmax NaN. It is
+/// opened here, on the mask, which is smaller than the scores and is often shared by all layers.
+struct AttentionBias {
+  /// Null if nothing is masked.
+  Value* addend = nullptr;
+  /// As in `AttentionWeights`.
+  Value* live_rows = nullptr;
+};
+AttentionBias additive_bias(Builder& b, const Attention& a);
+/// Expands the last two axes, which ONNX Runtime's attention operators do not broadcast.
+Value* with_full_rows(Builder& b, Value* mask, const Attention& a);
+/// The mask, as the standard operator takes it.
+Value* native_mask(Builder& b, const Attention& a);
+
+/// A bound that no element is below, from the constants and choices that `x` is made of.
+double lower_bound(const Value* x);
+
 /// The steps of attention, for callers that need more than its result. There must be as many key
 /// heads as query heads, or one.
 struct AttentionWeights {

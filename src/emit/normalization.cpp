@@ -97,7 +97,12 @@ Value* expand_group_norm(Builder& b, const ir::Node& node) {
         {x, or_filled(b, scale, 1, dtype, channels), or_filled(b, bias, 0, dtype, channels)},
         {{"num_groups", groups}, {"epsilon", epsilon}});
   }
+  return group_norm_by_reshaping(b, x, groups, scale, bias, epsilon);
+}
 
+Value* group_norm_by_reshaping(Builder& b, Value* x, int64_t groups, Value* scale, Value* bias,
+                               float epsilon) {
+  const bool by_instances = x->dtype() != DType::Float64;
   const Shape& shape = x->shape();
   const Expr each = floor_div(x->dim(1), groups) * sym::product(std::span(shape).subspan(2));
   Value* grouped = reshape(b, x, {shape[0], groups, each});

@@ -14,6 +14,9 @@ Value* group_norm(Builder& b, Value* x, int64_t groups, Value* scale, Value* bia
 Value* expand_layer_norm(Builder& b, const ir::Node& node);
 Value* expand_rms_norm(Builder& b, const ir::Node& node);
 Value* expand_group_norm(Builder& b, const ir::Node& node);
+/// Without GroupNormalization, whatever the opset.
+Value* group_norm_by_reshaping(Builder& b, Value* x, int64_t groups, Value* scale, Value* bias,
+                               float epsilon);
 
 /// A normalization written out. All are in the working type, and keep the reduced axes.
 struct Standardized {

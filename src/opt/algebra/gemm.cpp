@@ -1,4 +1,6 @@
 // Matrix products: what Gemm can do in the same node, and products that can be one.
+#include "opt/algebra/gemm.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -128,37 +130,43 @@ Outcome merge_matmul_scales(Builder& b, Node& node) {
                  b.copy(node, {emit::scaled(b, left->x, left->slope * right->slope), right->x}));
 }
 
-/// x times a constant matrix that nothing else uses, plus a constant bias or none.
-std::optional<Layer> as_projection(Node& node) {
+/// ONNX Runtime fuses a batched MatMul and its Add with what follows; a Split would cost more.
+std::optional<Layer> as_cheap_to_merge(Node& node) {
+  const auto layer = as_mergeable_product(node);
+  return layer && layer->bias_node != nullptr && !is_matrix(node.input(0)) ? std::nullopt : layer;
+}
+
+Outcome merge_sibling_products(Builder&, Node& node) {
+  Value* x = node.input(0);
+  if (x->uses().size() < 2 || x->constant() || !as_cheap_to_merge(node)) return no_match();
+  std::vector<Layer> siblings;
+  for (const ir::Use& use : x->uses()) {
+    if (use.index != 0 || &use.node->graph() != &node.graph()) continue;
+    if (const auto layer = as_cheap_to_merge(*use.node)) siblings.push_back(*layer);
+  }
+  if (siblings.size() < 2) return no_match();
+  if (siblings.size() == 2) return refuse("a Split would save no node");
+  return merge_products(siblings);
+}
+
+}  // namespace
+
+std::optional<Layer> as_mergeable_product(Node& node) {
   if (!node.is(Op::MatMul) && !node.is(Op::Gemm)) return std::nullopt;
   if (!node.input(1)->constant() || node.input(1)->uses().size() > 1) return std::nullopt;
   if (node.attributes.integer("transA", 0) != 0 || node.attributes.real("alpha", 1) != 1) {
     return std::nullopt;
   }
   const auto layer = as_layer_with_bias(node);
-  // ONNX Runtime fuses a batched MatMul and its Add with what follows; a Split would cost more.
-  if (layer && layer->bias_node != nullptr && !is_matrix(node.input(0))) return std::nullopt;
   return layer && Weight::of(*layer) && bias_values(*layer) ? layer : std::nullopt;
 }
 
-Outcome merge_sibling_products(Builder&, Node& node) {
-  Value* x = node.input(0);
-  if (x->uses().size() < 2 || x->constant() || !as_projection(node)) return no_match();
-  std::vector<Layer> siblings;
-
-  bool biased = false;
-  for (const ir::Use& use : x->uses()) {
-    if (use.index != 0 || &use.node->graph() != &node.graph()) continue;
-    const auto layer = as_projection(*use.node);
-    if (!layer) continue;
-    siblings.push_back(*layer);
-    biased |= layer->bias() != nullptr;
-  }
-  if (siblings.size() < 2) return no_match();
-  if (siblings.size() == 2) return refuse("a Split would save no node");
+Outcome merge_products(std::vector<Layer> siblings) {
   std::sort(siblings.begin(), siblings.end(),
             [](const Layer& a, const Layer& b) { return a.node->precedes(*b.node); });
 
+  Value* x = siblings.front().node->input(0);
+  bool biased = false;
   std::vector<Tensor> matrices;
   Doubles biases;
   ir::Shape sizes;
@@ -166,6 +174,7 @@ Outcome merge_sibling_products(Builder&, Node& node) {
     matrices.push_back(Weight::of(layer)->as_matrix());
     const Doubles bias = *bias_values(layer);
     biases.insert(biases.end(), bias.begin(), bias.end());
+    biased |= layer.bias() != nullptr;
     sizes.emplace_back(layer.channels);
   }
   Builder b(*siblings.front().node);
@@ -182,8 +191,6 @@ Outcome merge_sibling_products(Builder&, Node& node) {
     outcome.patch.push_back({siblings[i].output(), parts[i]});
   return outcome;
 }
-
-}  // namespace
 
 void add_gemm_rules(Rules& rules) {
   constexpr Exactness kRounding = Exactness::Rounding;
@@ -216,7 +223,8 @@ void add_gemm_rules(Rules& rules) {
                               "MatMul(x, u), MatMul(x, v), ... -> Split(MatMul(x, [u v ...]))",
                               kRounding,
                               {Op::MatMul, Op::Gemm},
-                              merge_sibling_products}});
+                              merge_sibling_products,
+                              /*late=*/true}});
 }
 
 }  // namespace onnxsmith::opt::algebra

@@ -20,6 +20,9 @@
 
 namespace onnxsmith::opt::attention {
 
+/// Turns [batch, heads, length, size] into [batch, length, heads, size], and back.
+inline const Ints kByToken = {0, 2, 1, 3};
+
 /// input * weight + bias, with constant parameters.
 struct Projection {
   /// [batch, length, width]. Two projections of the same tokens have equal inputs.
@@ -30,6 +33,8 @@ struct Projection {
   std::optional<Tensor> bias;
   /// The MatMul or Gemm.
   Node* product = nullptr;
+  /// Nothing but the block reads the product, so writing it anew computes nothing twice.
+  bool is_private = false;
 
   /// With the weight and the bias multiplied.
   Projection scaled(double factor) const;
@@ -51,15 +56,19 @@ struct Heads {
   Value* by_token(Builder& b) const;
   /// [batch, length, heads * size]
   Value* merged(Builder& b) const;
+  /// Whether the last two need no Transpose.
+  bool lies_by_token() const;
+  /// With each head there `times` times in a row.
+  Heads repeated(int64_t times) const;
 };
 
 /// A step that changes the scores, after they are scaled.
 struct Mask {
-  enum class Kind : uint8_t { Add, FillWhereTrue, FillWhereFalse };
+  enum class Kind : uint8_t { Add, FillWhereTrue, FillWhereFalse, AtLeast };
   Kind kind = Kind::Add;
   /// [batch, heads, queries, keys], with size 1 along the axes that do not matter.
   View view;
-  /// What an addend is multiplied by, or what is filled in.
+  /// What an addend is multiplied by, what is filled in, or the floor, which has no view.
   double number = 1;
 };
 
@@ -74,13 +83,24 @@ struct Block {
   bool causal = false;
   /// A row of scores that is all minus infinity gives zeros, not NaN.
   bool zeroes_dead_rows = false;
-  /// The value that the block computes. Its elements are [batch, heads, queries, value size].
+  /// [batch, heads, queries, 1], with size 1 as in a mask. The patch multiplies the result by them.
+  std::vector<View> row_factors;
+  /// The value that the block computes: [batch, heads, queries, value size], viewed as
+  /// `result_shape` and transposed by `result_order`.
   Value* output = nullptr;
+  Shape result_shape;
+  Ints result_order;
   /// Null if the block is one operator.
   Node* softmax = nullptr;
 
   DType dtype() const { return output->dtype(); }
   bool is_masked() const { return causal || !masks.empty(); }
+
+  /// `factor` broadcasts to [batch, heads, queries, 1].
+  void add_row_factor(Value* factor);
+  /// The same block with one query head for each key head: those that share one become further
+  /// queries of it.
+  std::optional<Block> with_groups_as_queries() const;
 
   /// The patch, given the result as [batch, queries, heads, size], with the last two merged or not.
   Outcome replace_by_token(Builder& b, Value* result) const;
@@ -101,6 +121,9 @@ Recognized recognize(Node& root);
 
 /// Whether all are projections of the same tokens.
 bool share_input(std::span<const Heads> parts);
+/// The parameters of projections side by side. The bias has zeros for a part that has none.
+Tensor joined_weights(std::span<const Heads> parts);
+Tensor joined_biases(std::span<const Heads> parts);
 /// One MatMul for parts that share their input and have equal heads:
 /// [batch, length, heads, parts, size].
 Value* pack_by_head(Builder& b, std::span<const Heads> parts);

@@ -1,7 +1,122 @@
+// The standard operators, where the opset has them. Elsewhere a block stays as it is written.
 #include "opt/attention/rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "emit/arithmetic.h"
+#include "emit/attention.h"
+#include "ops/composites.h"
+#include "opt/algebra/formula.h"
+#include "opt/algebra/gemm.h"
+#include "opt/attention/cache.h"
+#include "opt/attention/mask.h"
+#include "opt/attention/rotary.h"
+
+namespace onnxsmith::opt::attention {
+namespace {
+
+bool can_merge_heads(const Block& block) {
+  return block.query.lies_by_token() && block.key.lies_by_token() && block.value.lies_by_token();
+}
+
+/// Whether the operator could do more of what the nodes around it do.
+bool can_absorb_more(const Node& node, const Block& block) {
+  if (node.input(ops::kAttentionMaskInput) != nullptr && block.masks.empty()) return true;
+  if (node.input(0)->rank() == 3) return false;
+  return can_merge_heads(block) || node.input(1)->dim(1) != block.key.count;
+}
+
+Outcome fuse_attention(Builder& b, Node& node) {
+  if (!algebra::can_fuse(b, Op::Attention, node.output()->dtype())) return no_match();
+  auto [block, refusal] = recognize(node);
+  if (!block) return refuse(refusal);
+  if (node.is(Op::Attention) && !can_absorb_more(node, *block)) return no_match();
+
+  const bool merged = can_merge_heads(*block);
+  const auto build = [&](const Heads& heads) {
+    return merged ? heads.merged(b) : heads.by_head(b);
+  };
+  const emit::Attention a = {.query = build(block->query),
+                             .key = build(block->key),
+                             .value = build(block->value),
+                             .mask = combined_mask(b, *block)};
+  Values inputs = {a.query, a.key, a.value};
+  if (a.mask != nullptr) {
+    inputs.push_back(node.is(Op::Attention) ? with_full_rows(b, a.mask, a) : native_mask(b, a));
+    // The operator gives zeros for a row that sees nothing. 0 / 0 brings the source's NaN back.
+    Value* live = block->zeroes_dead_rows ? nullptr : additive_bias(b, a).live_rows;
+    if (live != nullptr) block->add_row_factor(emit::div(b, live, live));
+  }
+  ir::Attributes attributes;
+  if (merged)
+    attributes = {{"q_num_heads", block->query.count}, {"kv_num_heads", block->key.count}};
+  if (block->causal) attributes.set("is_causal", 1);
+  if (!algebra::is_near(block->scale, 1 / std::sqrt(block->query.size), DType::Float32)) {
+    attributes.set("scale", static_cast<float>(block->scale));
+  }
+  Value* result = b.op(Op::Attention, inputs, attributes);
+  return merged ? block->replace_by_token(b, result) : block->replace_by_head(b, result);
+}
+
+Outcome attach_cache(Builder& b, Node& node) {
+  const auto cache = node.inputs().size() <= 4 ? find_cache(node) : std::nullopt;
+  if (!cache) return no_match();
+  if (node.attributes.integer("is_causal", 0) != 0) return refuse("a cache moves the diagonal");
+  const Values inputs = {node.input(0),      cache->key.fresh,
+                         cache->value.fresh, node.input(ops::kAttentionMaskInput),
+                         cache->key.past,    cache->value.past};
+  return cache->replace(node, b.op(Op::Attention, inputs, node.attributes, 3));
+}
+
+Outcome fuse_rotary_embedding(Builder& b, Node& node) {
+  if (!algebra::can_fuse(b, Op::RotaryEmbedding, node.output()->dtype())) return no_match();
+  const auto [rotation, refusal] = find_rotation(node);
+  if (!rotation) return refuse(refusal);
+  Value* x = rotation->input(b);
+  ir::Attributes attributes;
+  if (x->rank() == 3) attributes.set("num_heads", rotation->x.count);
+  if (rotation->interleaved) attributes.set("interleaved", 1);
+  const Values inputs = {x, rotation->cos.build(b), rotation->sin.build(b)};
+  return rotation->replace(b, b.op(Op::RotaryEmbedding, inputs, attributes));
+}
+
+Outcome pack_projections(Builder&, Node& node) {
+  const auto block = recognize(node).block;
+  if (!block || !block->value.projection) return no_match();
+  const Node& of_values = *block->value.projection->product;
+  std::vector<algebra::Layer> layers;
+  for (const Heads* heads : {&block->query, &block->key, &block->value}) {
+    Node* product = heads->projection ? heads->projection->product : nullptr;
+    if (product == nullptr || product->input(0) != of_values.input(0) ||
+        &product->graph() != &of_values.graph() ||
+        std::ranges::count(layers, product, &algebra::Layer::node) > 0) {
+      continue;
+    }
+    if (const auto layer = algebra::as_mergeable_product(*product)) layers.push_back(*layer);
+  }
+  return layers.size() < 2 ? no_match() : algebra::merge_products(layers);
+}
+
+}  // namespace
+}  // namespace onnxsmith::opt::attention
 
 namespace onnxsmith::opt {
 
-void add_attention_rules(std::vector<rewrite::Rule>& /*rules*/) {}
+void add_attention_rules(std::vector<rewrite::Rule>& rules) {
+  const auto add = [&](std::string_view name, std::string_view summary, Exactness exactness,
+                       std::vector<Op> roots, Outcome (*apply)(Builder&, Node&)) {
+    rules.push_back(
+        {name, summary, exactness, std::move(roots), apply, false, rewrite::Phase::Fuse});
+  };
+  add("pack_projections", "the projections of an attention block's one input -> Split(MatMul)",
+      Exactness::Rounding, attention::block_roots(), attention::pack_projections);
+  add("fuse_attention", "Softmax(q k^T * scale + mask) v -> Attention(q, k, v, mask)",
+      Exactness::Rounding, attention::block_roots(), attention::fuse_attention);
+  add("attach_cache", "Attention(q, Concat(past, k), Concat(past, v)) -> Attention with a past",
+      Exactness::Rounding, {Op::Attention}, attention::attach_cache);
+  add("fuse_rotary_embedding", "x * cos + turned(x) * sin -> RotaryEmbedding(x, cos, sin)",
+      Exactness::Rounding, {Op::Add, Op::Concat}, attention::fuse_rotary_embedding);
+}
 
 }  // namespace onnxsmith::opt

@@ -24,6 +24,10 @@ struct Run {
 using Axis = std::vector<Run>;
 
 Expr size_of(const Axis& axis);
+/// Without runs of size 1, and with neighbours joined where one continues the other.
+Axis joined(const Axis& runs);
+/// Whether it has one element, however often.
+bool only_repeats(const Axis& axis);
 
 struct View {
   Value* base = nullptr;
@@ -36,6 +40,8 @@ struct View {
   static View of(Value* value);
 
   Shape shape() const;
+  /// The runs of all axes, joined.
+  Axis runs() const;
   View transposed(const Ints& order) const;
   // These give nothing where the new axes would cut across runs.
   std::optional<View> reshaped(const Shape& shape) const;
@@ -45,6 +51,9 @@ struct View {
   /// With size 1 for each axis that only repeats.
   View without_repeats() const;
 
+  /// Whether `build` needs no Transpose.
+  bool keeps_order() const;
+  bool can_build() const;
   /// Writes the nodes that compute it. Throws `Unsupported` if there are none.
   Value* build(Builder& b) const;
   /// The same, in another shape with as many elements.
