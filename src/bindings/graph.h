@@ -7,7 +7,7 @@
 
 namespace onnxsmith::bindings {
 
-/// From a list of rules that are written in Python, which must outlive them.
+/// From a list of rules that are written in Python.
 std::vector<rewrite::Rule> to_rules(nb::handle rules);
 
 }  // namespace onnxsmith::bindings

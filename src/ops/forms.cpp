@@ -119,19 +119,67 @@ std::optional<onnx::FunctionProto> definition(const ir::Node& node, const onnx::
 
 }  // namespace
 
+std::string find_arity_fault(const ir::Node& node) {
+  if (node.is(ir::Op::Other)) return {};
+  // Runtimes had some operators before ONNX did.
+  const onnx::OpSchema* schema = find_schema(node.op(), node.opset());
+  if (schema == nullptr) schema = find_schema(node.op(), newest_opset());
+  return schema != nullptr ? check_counts(node, *schema) : "";
+}
+
 void check_arity(const ir::Model& model) {
   std::vector<const ir::Graph*> roots = {&model.graph()};
   for (const ir::Function& function : model.functions) roots.push_back(function.body);
   for (const ir::Graph* root : roots) {
     for (const ir::Node* node : ir::all_nodes(*root)) {
-      if (node->is(ir::Op::Other)) continue;
-      // Runtimes had some operators before ONNX did.
-      const onnx::OpSchema* schema = find_schema(node->op(), node->opset());
-      if (schema == nullptr) schema = find_schema(node->op(), newest_opset());
-      const std::string finding = schema != nullptr ? check_counts(*node, *schema) : "";
+      const std::string finding = find_arity_fault(*node);
       if (!finding.empty())
         fail("{} is not valid in opset {}: {}", describe(*node), node->opset(), finding);
     }
+  }
+}
+
+ir::AttributeValue conform_attribute(ir::Op op, int opset, const std::string& name,
+                                     ir::AttributeValue value) {
+  const onnx::OpSchema* schema = find_schema(op, opset);
+  if (schema == nullptr) return value;
+  const auto found = schema->attributes().find(name);
+  if (found == schema->attributes().end()) {
+    std::vector<std::string> names;
+    for (const auto& [known, attribute] : schema->attributes()) names.push_back(known);
+    std::ranges::sort(names);
+    fail("{} has no attribute {} in opset {}.{} It has {}", ir::name(op), quote(name), opset,
+         suggest(name, names), names.empty() ? "none" : join(names, ", "));
+  }
+  const auto demand = [&]<typename T>(std::type_identity<T>, std::string_view kind) {
+    if (!std::holds_alternative<T>(value))
+      fail("the attribute {} of {} must be {}", name, ir::name(op), kind);
+    return value;
+  };
+  const auto* integer = std::get_if<int64_t>(&value);
+  const auto* integers = std::get_if<Ints>(&value);
+  switch (found->second.type) {
+    case onnx::AttributeProto::INT:
+      return demand(std::type_identity<int64_t>(), "an integer");
+    case onnx::AttributeProto::FLOAT:
+      if (integer != nullptr) return static_cast<float>(*integer);
+      return demand(std::type_identity<float>(), "a number");
+    case onnx::AttributeProto::STRING:
+      return demand(std::type_identity<std::string>(), "a string");
+    case onnx::AttributeProto::TENSOR:
+      return demand(std::type_identity<Tensor>(), "an array");
+    case onnx::AttributeProto::INTS:
+      return demand(std::type_identity<Ints>(), "a list of integers");
+    case onnx::AttributeProto::FLOATS:
+      if (integers != nullptr) return std::vector<float>(integers->begin(), integers->end());
+      return demand(std::type_identity<std::vector<float>>(), "a list of numbers");
+    case onnx::AttributeProto::STRINGS:
+      if (integers != nullptr && integers->empty()) return std::vector<std::string>();
+      return demand(std::type_identity<std::vector<std::string>>(), "a list of strings");
+    default:
+      unsupported(
+          "the attribute {} of {} is a graph, a type or a sparse tensor, which cannot be set", name,
+          ir::name(op));
   }
 }
 

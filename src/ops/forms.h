@@ -12,6 +12,14 @@ namespace onnxsmith::ops {
 /// lowerings rely on that, so every model from outside goes through here.
 void check_arity(const ir::Model& model);
 
+/// What `check_arity` would find in one node; empty if nothing.
+std::string find_arity_fault(const ir::Node& node);
+
+/// The value in the type that the operator gives that attribute: 1 for a float becomes 1.0. Throws
+/// if there is no such attribute, or no such conversion.
+ir::AttributeValue conform_attribute(ir::Op op, int opset, const std::string& name,
+                                     ir::AttributeValue value);
+
 /// What the node's opset does not allow in it: the operator, an input or output, an attribute or a
 /// type. Empty if it allows all.
 std::string find_violation(const ir::Node& node);
