@@ -7,6 +7,7 @@
 #include "ops/schema.h"
 #include "opt/structure/constant_recipes.h"
 #include "opt/structure/facts.h"
+#include "opt/structure/rules.h"
 #include "run/session.h"
 
 namespace onnxsmith::opt::structure {
@@ -198,7 +199,14 @@ bool widens_weight(const Node* node) {
          bits(node->output()->dtype()) > bits(x->dtype());
 }
 
-bool is_affordable(const std::vector<const Node*>& cone, double bytes) {
+bool repeats_elements(const Node* node) {
+  return node->is(Op::ConstantOfShape) || node->is(Op::Expand) || node->is(Op::Tile);
+}
+
+bool is_affordable(const std::vector<const Node*>& cone, double bytes,
+                   std::optional<uint64_t> limit) {
+  if (limit && std::ranges::any_of(cone, repeats_elements))
+    return bytes <= static_cast<double>(*limit);
   if (bytes <= kFreeGrowth) return true;
   const Node& node = *cone.back();
   const double growth = bytes - freed_bytes(node);
@@ -252,7 +260,7 @@ Value* store(Builder& b, const Tensor& result, const Value& replaced) {
   return constant;
 }
 
-Outcome fold_constants(Builder& b, Node& node) {
+Outcome fold_constants(Builder& b, Node& node, std::optional<uint64_t> limit) {
   std::vector<const Node*> cone;
   if (node.is(Op::Other) || !collect_cone(node, 0, cone)) return no_match();
   if (!ops::is_deterministic(node) && node.subgraphs().empty())
@@ -263,7 +271,7 @@ Outcome fold_constants(Builder& b, Node& node) {
   const auto bytes = result_bytes(node);
   if (!is_computable(node) || (!bytes && !selects_elements(node))) return no_match();
   constexpr std::string_view kTooLarge = "the result would make the file much larger";
-  if (bytes && !is_affordable(cone, *bytes)) return refuse(kTooLarge);
+  if (bytes && !is_affordable(cone, *bytes, limit)) return refuse(kTooLarge);
 
   const auto results = evaluate(b, cone);
   if (!results) return refuse("ONNX Runtime cannot compute it");
@@ -275,7 +283,8 @@ Outcome fold_constants(Builder& b, Node& node) {
     actual_bytes += static_cast<double>(result.byte_size());
     outcome.patch.push_back({output, store(b, result, *output)});
   }
-  return actual_bytes == bytes || is_affordable(cone, actual_bytes) ? outcome : refuse(kTooLarge);
+  return actual_bytes == bytes || is_affordable(cone, actual_bytes, limit) ? outcome
+                                                                           : refuse(kTooLarge);
 }
 
 }  // namespace
@@ -295,7 +304,16 @@ void add_folding_rules(Rules& rules) {
                    "An operation on constants -> its result, unless that bloats the file",
                    Exactness::Exact,
                    {},
-                   fold_constants});
+                   [](Builder& b, Node& node) { return fold_constants(b, node, std::nullopt); }});
 }
 
 }  // namespace onnxsmith::opt::structure
+
+void onnxsmith::opt::limit_folding(std::vector<rewrite::Rule>& rules, uint64_t bytes) {
+  for (rewrite::Rule& rule : rules) {
+    if (rule.name != "fold_constants") continue;
+    rule.apply = [bytes](emit::Builder& b, ir::Node& node) {
+      return structure::fold_constants(b, node, bytes);
+    };
+  }
+}
