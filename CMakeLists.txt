@@ -3,6 +3,7 @@ project(onnxsmith VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONNXSMITH_PYTHON "Build the Python extension" ON)
 option(ONNXSMITH_TESTS "Build the C++ tests" OFF)
+option(ONNXSMITH_SANITIZE "Use AddressSanitizer and UBSan; with Clang, also define the target `fuzzers`" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +14,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(ONNXSMITH_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      $<$<CXX_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 find_program(CCACHE ccache)
@@ -65,6 +73,7 @@ onnxsmith_layer(aten deps::json)
 onnxsmith_layer(verify)
 onnxsmith_layer(quant)
 onnxsmith_layer(api deps::json)
+include(cmake/ReportPage.cmake)
 include(cmake/TargetTables.cmake)
 # Parsing the standard library is half of the time that a file takes to compile.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
@@ -107,4 +116,7 @@ if(ONNXSMITH_TESTS)
   add_test(NAME onnxsmith_tests COMMAND onnxsmith_tests)
 endif()
 
+if(ONNXSMITH_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  include(cmake/Fuzz.cmake)
+endif()
 include(cmake/Install.cmake)

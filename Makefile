@@ -1,16 +1,18 @@
 # Every target does its own set-up: a virtual environment in .venv, and a build in build/release.
 
 PYTHON ?= python3
+CLANG ?= clang++
+FUZZ_SECONDS ?= 900
 VENV := .venv
 BUILD := build/release
 RUN := $(VENV)/bin/python
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-CPP_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find src tests examples -name '*.cpp' -o -name '*.h')
 # Each worker gets one core, so it should not start threads of its own.
 PYTEST := OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: build demo test test-all lint format bench clean
+.PHONY: build demo test test-all sanitize fuzz lint format bench clean
 
 build: $(VENV)/ready
 	$(RUN) -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
@@ -30,6 +32,19 @@ test: build
 
 test-all: test
 	$(PYTEST) -m sweep
+
+SANITIZED = cmake -G Ninja -B $(1) -DONNXSMITH_SANITIZE=ON -DONNXSMITH_TESTS=ON -DONNXSMITH_PYTHON=OFF \
+	-DPython_EXECUTABLE=$(CURDIR)/$(RUN)
+
+sanitize: build
+	$(call SANITIZED,build/sanitize)
+	cmake --build build/sanitize --target onnxsmith_tests
+	$(RUN) tools/with_runtime.py build/sanitize/onnxsmith_tests
+
+fuzz: $(VENV)/ready
+	$(call SANITIZED,build/fuzz) -DCMAKE_CXX_COMPILER=$(CLANG)
+	cmake --build build/fuzz --target fuzzers
+	$(RUN) tests/fuzz/run.py build/fuzz $(FUZZ_SECONDS)
 
 lint: build
 	$(RUN) tools/check_layers.py

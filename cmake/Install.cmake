@@ -17,8 +17,25 @@ endif()
 
 set_target_properties(onnxsmith PROPERTIES INSTALL_RPATH "$ORIGIN")
 set_target_properties(onnxsmith_command PROPERTIES INSTALL_RPATH "${command_rpath}")
-install(TARGETS onnxsmith LIBRARY DESTINATION "${library_folder}")
+install(TARGETS onnxsmith EXPORT onnxsmith LIBRARY DESTINATION "${library_folder}"
+        INCLUDES DESTINATION include include/onnxsmith)
 install(TARGETS onnxsmith_command RUNTIME DESTINATION "${command_folder}")
+
+if(NOT SKBUILD)
+  install(DIRECTORY src/ DESTINATION include/onnxsmith FILES_MATCHING PATTERN "*.h"
+          REGEX "/src/(cli|bindings|api/onnxsmith.h|api/report/page)$" EXCLUDE)
+  install(FILES src/api/onnxsmith.h DESTINATION include/onnxsmith)
+  # Our error functions take fmt's types, so programs must see the version that we were built with.
+  get_target_property(fmt_folders deps::fmt INTERFACE_INCLUDE_DIRECTORIES)
+  find_file(fmt_header fmt/base.h HINTS ${fmt_folders} NO_CACHE REQUIRED)
+  install(FILES "${fmt_header}" DESTINATION include/onnxsmith/fmt)
+
+  target_compile_features(onnxsmith INTERFACE cxx_std_20)
+  install(EXPORT onnxsmith NAMESPACE onnxsmith:: FILE onnxsmithConfig.cmake DESTINATION lib/cmake/onnxsmith)
+  include(CMakePackageConfigHelpers)
+  write_basic_package_version_file(onnxsmithConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+  install(FILES "${CMAKE_BINARY_DIR}/onnxsmithConfigVersion.cmake" DESTINATION lib/cmake/onnxsmith)
+endif()
 
 # A wheel cannot hold links, so each library is installed under the name that the loader asks for.
 foreach(library IN LISTS ONNXSMITH_BUNDLED_LIBRARIES)

@@ -39,6 +39,9 @@ target_compile_definitions(onnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx ONNX_USE_LI
                                        __ONNX_NO_DOC_STRINGS)
 # Schemas are registered once and never hot, and higher levels double the time to compile them.
 target_compile_options(onnx PRIVATE -O1 -g0 -w -DNDEBUG)
+if(ONNXSMITH_SANITIZE)
+  target_compile_options(onnx PRIVATE -fno-sanitize=all)
+endif()
 target_link_libraries(onnx PUBLIC deps::protobuf)
 set_target_properties(onnx PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                                       EXPORT_COMPILE_COMMANDS OFF)

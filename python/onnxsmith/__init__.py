@@ -2,7 +2,6 @@
 
 from . import _native
 from ._bench import *  # noqa: F403
-from ._custom import Graph, Value
 from ._edit import *  # noqa: F403
 from ._errors import CaptureError, Error, MismatchError, UnsupportedError
 from ._export import export
@@ -13,12 +12,14 @@ from ._result import Result
 from ._runtime import prefer_installed_runtime
 from ._session import *  # noqa: F403
 from ._verify import VerifyResult, verify
+from .graph import Graph, Node, Value, load
 
 __all__ = [
     "CaptureError",
     "Error",
     "Graph",
     "MismatchError",
+    "Node",
     "OptimizeResult",
     "Result",
     "UnsupportedError",
@@ -26,6 +27,7 @@ __all__ = [
     "VerifyResult",
     "export",
     "list_rules",
+    "load",
     "optimize",
     "verify",
 ]

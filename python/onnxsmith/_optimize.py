@@ -21,6 +21,7 @@ from ._options import (
     to_source,
 )
 from ._result import Result
+from .graph._rules import RuleFunction
 
 Shapes = Mapping[str, Sequence[int | str | None] | int] | Sequence[int | str | None] | str
 
@@ -77,7 +78,9 @@ def optimize(
     shape: Shapes | None = None,
     freeze_initializers: bool = False,
     skip: Iterable[str] | str = (),
-    rules: Iterable[Any] = (),
+    rules: Iterable[RuleFunction] = (),
+    fold_limit: int | None = None,
+    value_info: bool | None = None,
     explain: bool = False,
     external_data: bool | None = None,
     inputs: Arrays | None = None,
@@ -107,6 +110,9 @@ def optimize(
         freeze_initializers: Treat initializers that are also inputs as constants.
         skip: Rules to leave out; `list_rules` gives their names.
         rules: Rules of your own, which are verified like the others.
+        fold_limit: Fold ConstantOfShape, Expand and Tile whose result has at most so many bytes.
+            By default they are folded only where the file does not grow much.
+        value_info: Whether to write the types of inner tensors. By default, as the source does.
         explain: Fill `OptimizeResult.refusals`.
         external_data: Whether weights go to `<path>.data`. By default only above 2 GB.
         inputs: Values for some or all inputs, by name or in order, or an .npz file. Generated
@@ -135,6 +141,8 @@ def optimize(
         "freeze_initializers": bool(freeze_initializers),
         "shapes": _spell_shapes(shape),
         "skip": skip.replace(",", " ").split() if isinstance(skip, str) else list(map(str, skip)),
+        "fold_limit": None if fold_limit is None else to_count(fold_limit, "fold_limit"),
+        "value_info": None if value_info is None else bool(value_info),
         "explain": bool(explain),
         "external_data": None if external_data is None else bool(external_data),
         "check": check_options(

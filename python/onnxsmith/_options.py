@@ -8,7 +8,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsBytes, TypeAlias
 
 from . import _native
 from ._errors import Error
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import onnx
 
 Path: TypeAlias = "str | os.PathLike[str]"
-Model: TypeAlias = "Path | bytes | onnx.ModelProto"
+Model: TypeAlias = "Path | bytes | SupportsBytes | onnx.ModelProto"
 Arrays: TypeAlias = "Path | Mapping[str, Any] | Sequence[Any]"
 
 
@@ -84,11 +84,11 @@ def to_source(model: Any) -> tuple[bytes, bytes | None]:
     """A path, or else the serialized model."""
     if isinstance(model, str | os.PathLike):
         return to_path(model), None
-    if isinstance(model, bytes | bytearray | memoryview):
+    if isinstance(model, bytes | bytearray | memoryview | SupportsBytes):
         return b"", bytes(model)
     if not is_proto(model):
         raise Error(
-            f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}. "
+            f"a model is a path, bytes, a Graph or an onnx.ModelProto, not {type(model).__name__}. "
             "onnxsmith.export converts a PyTorch model"
         )
     try:

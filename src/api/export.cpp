@@ -7,8 +7,10 @@
 #include "api/export_check.h"
 #include "api/export_interface.h"
 #include "api/half.h"
+#include "api/report/findings.h"
 #include "api/stopwatch.h"
 #include "api/target.h"
+#include "api/verdict.h"
 #include "aten/lower.h"
 #include "aten/pt2.h"
 #include "base/error.h"
@@ -42,13 +44,14 @@ class Exporter {
     name_ports(lowered_.model->graph(), options);
     result_.path = path;
     result_.warnings = lowered_.warnings;
+    if (options.report) result_.before = summarize(*live_copy(), 0);
   }
 
   Result without_check() {
-    rewrite::Journal journal;
     ir::remove_dead_nodes(lowered_.model->graph());
-    opt::optimize(*lowered_.model, rules_, journal);
-    return finish(*lowered_.model);
+    verify::Optimized optimized{.model = std::move(lowered_.model)};
+    opt::optimize(*optimized.model, rules_, optimized.journal);
+    return finish(optimized);
   }
 
   Result against_unoptimized() {
@@ -63,7 +66,7 @@ class Exporter {
           "the optimized graph was checked against the unoptimized one, not against PyTorch; "
           "onnxsmith.export on the model or its ExportedProgram does that");
     }
-    return finish(*optimized.model);
+    return finish(optimized);
   }
 
   Result against(Oracle& oracle) {
@@ -74,17 +77,11 @@ class Exporter {
     ExportCheck check(lowered_, oracle, check_);
     const auto optimized = verify::optimize_checked(
         *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
-    if (!optimized.comparison.matches) {
-      const std::string diagnosis = check.diagnose();
-      const std::string study = study_path(result_.path);
-      write(*optimized.model, study);
-      throw Mismatch(formatted("the ONNX model differs from PyTorch: {}\n{}\nIt was left as {}.",
-                               optimized.comparison.difference, diagnosis, quote(study)));
-    }
+    if (!optimized.comparison.matches) refuse(optimized, check.diagnose());
     for (const verify::Undone& undone : optimized.undone)
       result_.warnings.push_back(undone.message);
     check.record(optimized.comparison, result_);
-    return finish(*optimized.model);
+    return finish(optimized);
   }
 
  private:
@@ -106,28 +103,54 @@ class Exporter {
     }
   }
 
-  void write(ir::Model& model, const std::string& path) const {
+  void write(ir::Model& model, const std::string& path) {
     name_output_axes(model.graph(), options_);
     if (options_.keep_initializers_as_inputs) expose_weights(model);
-    io::write_model(model, path, {.external_data = options_.external_data});
+    const uint64_t bytes =
+        io::write_model(model, path, {.external_data = options_.external_data}).bytes;
+    if (options_.report) result_.after = summarize(model, bytes);
   }
 
-  Result finish(ir::Model& model) {
-    const auto half =
-        options_.fp16 ? to_half(model, target_, options_.verify, options_.check, result_) : nullptr;
-    ir::Model& written = half ? *half : model;
+  void report(const verify::Optimized& optimized, const ir::Model& written,
+              std::vector<std::string> faults = {}) {
+    if (!options_.report) return;
+    record_rules(optimized, result_);
+    Report page =
+        rewrite_report("Export of " + file_name(result_.path), result_, written, example_);
+    page.faults = std::move(faults);
+    write_report(*options_.report, page);
+  }
+
+  [[noreturn]] void refuse(const verify::Optimized& optimized, const std::string& diagnosis) {
+    const std::string study = study_path(result_.path);
+    write(*optimized.model, study);
+    const std::string finding = formatted("the ONNX model differs from PyTorch: {}\n{}",
+                                          optimized.comparison.difference, diagnosis);
+    record({.comparison = optimized.comparison}, check_, result_);
+    report(optimized, *optimized.model, {finding});
+    throw Mismatch(formatted("{}\nIt was left as {}.", finding, quote(study)));
+  }
+
+  Result finish(const verify::Optimized& optimized) {
+    const auto half = options_.fp16
+                          ? to_half(*optimized.model, target_, options_.verify, example_, result_)
+                          : nullptr;
+    ir::Model& written = half ? *half : *optimized.model;
     hold_to_target(target_, written, result_);
     write(written, result_.path);
     result_.nodes = io::count_written_nodes(written);
-    return std::move(result_);
+    report(optimized, written);
+    return static_cast<const Result&>(result_);
   }
 
   const ExportOptions& options_;
   opt::Target target_;
   CheckOptions check_;
+  /// The caller's options, with the example as inputs once that is known.
+  CheckOptions example_ = options_.check;
   aten::Lowered lowered_;
   std::vector<rewrite::Rule> rules_;
-  Result result_;
+  OptimizeResult result_;
 };
 
 }  // namespace
@@ -146,6 +169,7 @@ void validate(const ExportOptions& options, const std::string& path) {
     fail("verification cannot be both required and turned off");
   }
   check_writable(path);
+  if (options.report) check_report_path(*options.report);
 }
 
 Result export_program(const aten::Program& program, const std::string& path,
@@ -162,7 +186,7 @@ Result export_program(const aten::Program& program, const std::string& path,
 
 Result export_file(const std::string& pt2, const std::string& path, const ExportOptions& options) {
   const Stopwatch stopwatch;
-  if (std::error_code missing; std::filesystem::equivalent(pt2, path, missing)) {
+  if (is_same_file(pt2, path)) {
     fail("the output {} is the input itself: choose another path", quote(path));
   }
   Result result = export_program(aten::read_pt2(pt2), path, options);

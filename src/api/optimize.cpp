@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "api/check.h"
 #include "api/half.h"
 #include "api/inputs.h"
+#include "api/report/findings.h"
 #include "api/stopwatch.h"
 #include "api/target.h"
 #include "base/error.h"
@@ -14,6 +14,7 @@
 #include "ops/infer.h"
 #include "opt/opset/convert.h"
 #include "opt/pipeline.h"
+#include "opt/structure/rules.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -52,7 +53,10 @@ bool declares_inner_types(const ir::Graph& graph) {
 void forget_inner_types(ir::Graph& graph) {
   for (const ir::Node* node : ir::all_nodes(graph)) {
     for (ir::Value* output : node->outputs()) {
-      if (output != nullptr && !output->is_graph_output()) output->type = {};
+      if (output == nullptr || output->is_graph_output()) continue;
+      output->type = {};
+      // Nothing else tells a runtime what an operator gives that it cannot infer.
+      if (!node->is(ir::Op::Other)) output->declaration = {};
     }
   }
 }
@@ -75,18 +79,6 @@ verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model, const opt::Tar
   return optimized;
 }
 
-void report_rules(const verify::Optimized& optimized, OptimizeResult& result) {
-  for (const rewrite::Step& step : optimized.journal.steps)
-    ++result.rules[std::string(step.site.rule)];
-  for (const auto& [rule, node, message] : optimized.undone)
-    result.undone.push_back({rule, node, message});
-  for (const rewrite::Refusal& refusal : optimized.journal.refusals) {
-    const ir::Node& node = optimized.model->node(refusal.node);
-    if (!node.removed())
-      result.refusals.push_back({std::string(refusal.rule), ir::describe(node), refusal.reason});
-  }
-}
-
 void hint_at_freezing(const ir::Graph& graph, Result& result) {
   const auto count = std::ranges::count_if(
       graph.inputs(), [](const ir::Value* input) { return input->default_value.has_value(); });
@@ -96,11 +88,6 @@ void hint_at_freezing(const ir::Graph& graph, Result& result) {
                 "constant. To allow that, pass "
                 "--freeze-initializers (freeze_initializers=True)",
                 count, count == 1 ? " is" : "s are", count == 1 ? "it" : "them"));
-}
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  std::error_code missing;
-  return std::filesystem::equivalent(a, b, missing);
 }
 
 }  // namespace
@@ -115,8 +102,10 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   if (!path && options.external_data == true)
     fail("external data needs a path to write the model to");
   std::vector<rewrite::Rule> rules = opt::rules_for(target, options.skip);
+  if (options.fold_limit) opt::limit_folding(rules, *options.fold_limit);
   rules.insert(rules.begin(), options.extra_rules.begin(), options.extra_rules.end());
   if (path) check_writable(*path);
+  if (options.report) check_report_path(*options.report);
 
   auto [model, bytes] = load(source);
   OptimizeResult result;
@@ -132,13 +121,13 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   result.before = summarize(*model, bytes);
   prepare(*model, options);
   hint_at_freezing(model->graph(), result);
-  const bool had_inner_types = declares_inner_types(model->graph());
+  const bool writes_inner_types = options.value_info.value_or(declares_inner_types(model->graph()));
   verify::Optimized optimized = rewrite_model(std::move(model), target, rules, options, result);
-  report_rules(optimized, result);
+  record_rules(optimized, result);
   if (options.fp16)
     optimized.model = to_half(*optimized.model, target, options.verify, options.check, result);
   hold_to_target(target, *optimized.model, result);
-  if (!had_inner_types) forget_inner_types(optimized.model->graph());
+  if (!writes_inner_types) forget_inner_types(optimized.model->graph());
 
   if (path) {
     result.path = *path;
@@ -152,6 +141,10 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   result.after = summarize(*optimized.model, bytes);
   result.nodes = result.after.nodes;
   result.seconds = stopwatch.seconds();
+  if (options.report) {
+    write_report(*options.report, rewrite_report("Optimization of " + file_name(source.path),
+                                                 result, *optimized.model, options.check));
+  }
   return result;
 }
 

@@ -28,6 +28,10 @@ struct OptimizeOptions {
   std::vector<std::string> shapes;
   /// Names of rules to leave out.
   std::vector<std::string> skip;
+  /// ConstantOfShape, Expand and Tile are folded exactly if their result has at most so many bytes.
+  std::optional<uint64_t> fold_limit;
+  /// Whether the types of inner tensors are written. By default only if the source has some.
+  std::optional<bool> value_info;
   /// Fills `OptimizeResult::refusals`.
   bool explain = false;
   /// As in `io::WriteOptions`.

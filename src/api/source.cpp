@@ -1,5 +1,7 @@
 #include "api/source.h"
 
+#include <filesystem>
+
 #include "io/onnx.h"
 #include "ops/forms.h"
 
@@ -14,6 +16,11 @@ Loaded load(const Source& source) {
   }
   ops::check_arity(*loaded.model);
   return loaded;
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code missing;
+  return std::filesystem::equivalent(a, b, missing);
 }
 
 }  // namespace onnxsmith::api

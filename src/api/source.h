@@ -28,4 +28,7 @@ struct Loaded {
 
 Loaded load(const Source& source);
 
+/// False if either does not exist.
+bool is_same_file(const std::string& a, const std::string& b);
+
 }  // namespace onnxsmith::api

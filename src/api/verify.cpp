@@ -5,6 +5,7 @@
 
 #include "api/check.h"
 #include "api/pairing.h"
+#include "api/report/findings.h"
 #include "api/stopwatch.h"
 #include "api/verdict.h"
 #include "base/error.h"
@@ -107,6 +108,7 @@ VerifyResult verify_model(const Source& reference, const std::optional<Source>& 
                           const VerifyOptions& options) {
   const Stopwatch stopwatch;
   validate(options.check);
+  if (options.report) check_report_path(*options.report);
   if (other && options.expected)
     fail("compare with a second model or with expected outputs, not with both");
   if (!other && !options.expected && run::is_cpu(options.check.provider)) {
@@ -128,6 +130,8 @@ VerifyResult verify_model(const Source& reference, const std::optional<Source>& 
     against_provider(*model, options.check, result);
   }
   result.seconds = stopwatch.seconds();
+  if (options.report)
+    write_report(*options.report, verify_report(result, *model, second ? *second : *model));
   return result;
 }
 

@@ -85,7 +85,6 @@ std::string export_file(const nb::bytes& pt2, const nb::bytes& path, const nb::d
 }  // namespace
 
 void bind_export(nb::module_& module) {
-  bind_custom(module);
   module.def("validate_export", [](const nb::bytes& path, const nb::dict& fields) {
     api::validate(to_export_options(fields), to_path(path));
   });

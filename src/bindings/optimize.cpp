@@ -29,6 +29,8 @@ api::OptimizeOptions to_optimize_options(const nb::dict& fields) {
   read_field(fields, "freeze_initializers", options.freeze_initializers);
   read_field(fields, "shapes", options.shapes);
   read_field(fields, "skip", options.skip);
+  read_field(fields, "fold_limit", options.fold_limit);
+  read_field(fields, "value_info", options.value_info);
   read_field(fields, "explain", options.explain);
   read_field(fields, "external_data", options.external_data);
   return options;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/version.h"
+#include "cli/completion.h"
 
 namespace onnxsmith::cli {
 namespace {
@@ -127,9 +128,10 @@ Command parse_arguments(int count, const char* const* arguments, Printing& print
   root.set_version_flag("--version", "onnxsmith " + std::string(version()),
                         "Print the version and exit");
   root.footer(kMainFooter)->allow_extras()->require_subcommand(0, 1);
-  const std::vector<CommandSpec> commands = {
-      export_command(), optimize_command(), quantize_command(), verify_command(),
-      run_command(),    bench_command(),    inspect_command(),  edit_command()};
+  std::vector<CommandSpec> commands = {export_command(),  optimize_command(), quantize_command(),
+                                       verify_command(),  run_command(),      bench_command(),
+                                       inspect_command(), edit_command()};
+  commands.push_back(completion_command(commands));
   for (const CommandSpec& spec : commands) {
     if (spec.run) add_command(root, spec);
   }
