@@ -1,0 +1,11 @@
+# Embeds the tables of the built-in targets, as a list of {name, text}.
+file(GLOB table_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/opt/targets/tables/*.json")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table_files})
+set(tables "")
+foreach(table_file IN LISTS table_files)
+  cmake_path(GET table_file STEM LAST_ONLY table_name)
+  file(READ "${table_file}" table_text)
+  string(APPEND tables "{\"${table_name}\", R\"table(${table_text})table\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/tables/built_in_tables.inc" CONTENT "@tables@" @ONLY)
+set_property(SOURCE src/opt/targets/built_in.cpp PROPERTY INCLUDE_DIRECTORIES "${CMAKE_BINARY_DIR}/tables")

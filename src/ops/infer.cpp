@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "ops/infer/contrib.h"
 #include "ops/infer/inference.h"
+#include "ops/plugins.h"
 
 namespace onnxsmith::ops {
 namespace {
@@ -22,9 +24,17 @@ const Rules& rules() {
   return all;
 }
 
+void infer_plugin(Inference& in, Plugin plugin) {
+  if (plugin != Plugin::SelfAttention) return in.set_shape(in.input(0).type.shape);
+  const Shape packed = in.shape_of_rank(0, 5);
+  in.set_shape(Shape{packed[0], packed[1], packed[2], packed[4]});
+}
+
 void apply_rule(Inference& in) {
   if (const Rule rule = rules().find(in.node.op())) return rule(in);
+  if (infer_contrib(in)) return;
   if (const ir::Function* function = ir::find_function(in.node)) return infer_call(in, *function);
+  if (const auto plugin = as_plugin(in.node)) return infer_plugin(in, *plugin);
   for (ir::Graph* graph : in.node.subgraphs()) infer_graph(*graph, in.walk);
   infer_from_schema(in);
 }
@@ -63,7 +73,8 @@ Type restated(Type type, std::span<const sym::Binding> bindings, bool in_sequenc
 /// Starts from the declarations that are trusted.
 void infer_afresh(ir::Model& model, std::span<const sym::Binding> bindings) {
   for (ir::Node* node : ir::all_nodes(model.graph())) {
-    const bool trusted = node->is(Op::Other) && ir::find_function(*node) == nullptr;
+    const bool trusted =
+        node->is(Op::Other) && ir::find_function(*node) == nullptr && !as_plugin(*node);
     for (ir::Value* output : node->outputs()) {
       if (output == nullptr) continue;
       Type declared = trusted ? restated(output->type, bindings) : Type{};

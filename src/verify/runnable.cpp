@@ -6,6 +6,7 @@
 
 #include "emit/kernels.h"
 #include "emit/legalize.h"
+#include "emit/plugins.h"
 #include "ops/schema.h"
 #include "tensor/recipes.h"
 
@@ -87,6 +88,7 @@ class Retyper {
 
 std::unique_ptr<ir::Model> runnable_copy(const ir::Model& model, std::string_view provider) {
   auto copy = model.clone();
+  emit::expand_plugins(*copy);
   emit::legalize(*copy);
   copy->ir_version =
       std::min(copy->ir_version, std::max(kSafeIrVersion, ops::lowest_ir_version(copy->opset())));

@@ -10,7 +10,7 @@
 namespace onnxsmith::verify {
 
 /// A legalized copy of an inferred model, with the same inputs and outputs. What was the value with
-/// some id is `copy->value(id).current()`.
+/// some id is `copy->value(id).current()`. TensorRT's plugins are written out.
 ///
 /// For the CPU, each float16 or bfloat16 node computes in float32 between Casts. Left to itself,
 /// ONNX Runtime rounds only at the ends of a chain of such nodes, which hides overflow, and lacks
