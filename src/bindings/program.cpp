@@ -132,15 +132,17 @@ aten::Input read_input(nb::handle fields, aten::SymbolTable& symbols) {
 }
 
 /// Each is (PyTorch's names for it, our name, min, max, example, whether it is an input's axis 0).
+/// Only an integer argument has a negative min.
 aten::SymbolTable read_symbols(const nb::list& rows) {
   aten::SymbolTable symbols;
   for (const nb::handle row : rows) {
     const auto bound = [&](size_t i) { return nb::cast<std::optional<int64_t>>(row[i]); };
-    const sym::Expr symbol = sym::Expr::symbol(
-        {.name = std::string(text(row[1])),
-         .range = aten::size_range({bound(2).value_or(0), bound(3).value_or(sym::Range().max)}),
-         .example = bound(4),
-         .presumed_positive = nb::cast<bool>(row[5])});
+    const sym::Range range = {bound(2).value_or(0), bound(3).value_or(sym::Range().max)};
+    const sym::Expr symbol =
+        sym::Expr::symbol({.name = std::string(text(row[1])),
+                           .range = range.min < 0 ? range : aten::size_range(range),
+                           .example = bound(4),
+                           .presumed_positive = nb::cast<bool>(row[5])});
     for (const nb::handle alias : row[0]) symbols.emplace(text(alias), symbol);
   }
   return symbols;

@@ -4,6 +4,7 @@
 #include <onnxruntime_c_api.h>
 
 #include <memory>
+#include <string>
 
 namespace onnxsmith::run {
 
@@ -15,14 +16,12 @@ const OrtEnv* environment();
 void check(OrtStatus* status);
 
 struct Release {
-  void operator()(OrtValue* object) const { ort().ReleaseValue(object); }
+  void operator()(OrtIoBinding* object) const { ort().ReleaseIoBinding(object); }
+  void operator()(OrtModelMetadata* object) const { ort().ReleaseModelMetadata(object); }
   void operator()(OrtSession* object) const { ort().ReleaseSession(object); }
   void operator()(OrtSessionOptions* object) const { ort().ReleaseSessionOptions(object); }
   void operator()(OrtRunOptions* object) const { ort().ReleaseRunOptions(object); }
   void operator()(OrtTypeInfo* object) const { ort().ReleaseTypeInfo(object); }
-  void operator()(OrtTensorTypeAndShapeInfo* object) const {
-    ort().ReleaseTensorTypeAndShapeInfo(object);
-  }
   void operator()(OrtCUDAProviderOptionsV2* object) const {
     ort().ReleaseCUDAProviderOptions(object);
   }
@@ -50,6 +49,15 @@ Owned<T> create(Function function, Args... arguments) {
 
 inline OrtAllocator* allocator() {
   return ask<OrtAllocator*>(ort().GetAllocatorWithDefaultOptions);
+}
+
+/// The same, for text that the function takes from an allocator.
+template <typename Function, typename... Args>
+std::string ask_text(Function function, Args... arguments) {
+  char* allocated = ask<char*>(function, arguments..., allocator());
+  std::string text = allocated;
+  check(ort().AllocatorFree(allocator(), allocated));
+  return text;
 }
 
 }  // namespace onnxsmith::run

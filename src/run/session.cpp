@@ -6,101 +6,45 @@
 #include <mutex>
 #include <thread>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/progress.h"
 #include "io/onnx.h"
-#include "run/providers.h"
-#include "run/values.h"
+#include "run/options.h"
+#include "run/types.h"
 
 namespace onnxsmith::run {
 namespace {
 
-Owned<OrtSessionOptions> translate(const SessionOptions& options) {
-  auto owned = create<OrtSessionOptions>(ort().CreateSessionOptions);
-  OrtSessionOptions* out = owned.get();
-  check(ort().SetSessionLogSeverityLevel(out, ORT_LOGGING_LEVEL_FATAL));
-  check(ort().SetSessionGraphOptimizationLevel(
-      out, options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
-  check(ort().SetIntraOpNumThreads(out, options.threads));
-  if (options.brief) {
-    check(ort().DisableCpuMemArena(out));
-    check(ort().DisableMemPattern(out));
-    check(ort().AddSessionConfigEntry(out, "session.disable_prepacking", "1"));
-    check(ort().AddSessionConfigEntry(out, "session.intra_op.allow_spinning", "0"));
+/// Appends the tensors that a value of any kind holds, named as `Session::run` says.
+void append_tensors(Value value, const std::string& name, std::vector<NamedTensor>& out) {
+  const Value::Kind kind = value.kind();
+  if (kind == Value::Kind::Absent) return;
+  if (kind == Value::Kind::Other)
+    unsupported("output {} is no tensor, sequence or map", quote(name));
+  if (kind == Value::Kind::Tensor) {
+    out.push_back({name, std::move(value).to_tensor()});
+    return;
   }
-  append_provider(out, options.provider);
-  return owned;
-}
-
-template <typename GetName>
-std::string port_name(GetName get_name, const OrtSession* session, size_t index) {
-  char* text = ask<char*>(get_name, session, index, allocator());
-  std::string name = text;
-  check(ort().AllocatorFree(allocator(), text));
-  return name;
-}
-
-bool is_sequence(const OrtTypeInfo* type) {
-  const auto kind = ask<ONNXType>(ort().GetOnnxTypeFromTypeInfo, type);
-  if (kind != ONNX_TYPE_OPTIONAL) return kind == ONNX_TYPE_SEQUENCE;
-  const auto* optional =
-      ask<const OrtOptionalTypeInfo*>(ort().CastTypeInfoToOptionalTypeInfo, type);
-  return is_sequence(create<OrtTypeInfo>(ort().GetOptionalContainedTypeInfo, optional).get());
-}
-
-std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<const char*> pointers;
-  for (const std::string& text : strings) pointers.push_back(text.c_str());
-  return pointers;
-}
-
-/// Named values, in the form that the C API takes.
-struct Feeds {
-  std::vector<std::string> names;
-  std::vector<const OrtValue*> values;
-  std::vector<Borrowed> storage;
-
-  const OrtValue* keep(Borrowed borrowed) {
-    return storage.emplace_back(std::move(borrowed)).value.get();
+  std::vector<Value> parts = value.parts();
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::string suffix = kind == Value::Kind::Sequence ? formatted("[{}]", i)
+                               : i == 0                      ? ".keys"
+                                                             : ".values";
+    append_tensors(std::move(parts[i]), name + suffix, out);
   }
-
-  void add(const std::string& name, Borrowed borrowed) {
-    names.push_back(name);
-    values.push_back(keep(std::move(borrowed)));
-  }
-};
-
-Feeds make_feeds(std::span<const NamedTensor> inputs,
-                 const std::unordered_set<std::string>& sequences) {
-  Feeds feeds;
-  std::unordered_map<std::string, std::vector<const OrtValue*>> elements;
-  for (const auto& [name, tensor] : inputs) {
-    const std::string stem = name.ends_with(']') ? name.substr(0, name.rfind('[')) : "";
-    if (sequences.contains(stem)) {
-      elements[stem].push_back(feeds.keep(borrow(tensor)));
-    } else {
-      feeds.add(name, borrow(tensor));
-    }
-  }
-  for (const auto& [name, parts] : elements) {
-    feeds.add(name, {.value = create<OrtValue>(ort().CreateValue, parts.data(), parts.size(),
-                                               ONNX_TYPE_SEQUENCE)});
-  }
-  return feeds;
 }
 
 /// An output that is also an input is the fed memory itself, which the output does not own.
-void detach_from(const Feeds& feeds, Tensor& output) {
+void detach_from(std::span<const Value> inputs, Tensor& output) {
   const std::optional<Buffer> stored =
       output.dtype() != DType::String ? output.stored() : std::nullopt;
   if (!stored) return;
-  const auto shares = [&](const Borrowed& fed) {
-    return fed.elements.bytes.data() == stored->bytes.data();
+  const auto shares = [&](const Value& fed) {
+    return fed.kind() == Value::Kind::Tensor && fed.array().data == stored->bytes.data();
   };
-  if (std::ranges::any_of(feeds.storage, shares)) {
+  if (std::ranges::any_of(inputs, shares)) {
     output = Tensor::copy_of(output.dtype(), output.dims(), stored->bytes);
   }
 }
@@ -148,20 +92,53 @@ class Watch {
 
 struct Session::State {
   Owned<OrtSession> session;
-  bool interruptible;
-  std::vector<std::string> outputs;
-  std::unordered_set<std::string> sequence_inputs;
+  std::vector<Port> inputs, outputs;
+  bool interruptible, takes_cuda;
 
   State(Owned<OrtSession> loaded, const SessionOptions& options)
-      : session(std::move(loaded)), interruptible(options.brief) {
-    for (size_t i = 0; i < ask<size_t>(ort().SessionGetOutputCount, session.get()); ++i) {
-      outputs.push_back(port_name(ort().SessionGetOutputName, session.get(), i));
+      : session(std::move(loaded)),
+        inputs(read_inputs(session.get())),
+        outputs(read_outputs(session.get())),
+        interruptible(options.brief),
+        takes_cuda(uses_cuda(options.provider)) {}
+
+  std::vector<Value> execute(std::span<const Value> values, const Device& device,
+                             std::span<const size_t> wanted, const OrtRunOptions* options) const {
+    const auto binding = create<OrtIoBinding>(ort().CreateIoBinding, session.get());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (values[i].get() == nullptr) continue;
+      check(ort().BindInput(binding.get(), inputs[i].name.c_str(), values[i].get()));
     }
-    for (size_t i = 0; i < ask<size_t>(ort().SessionGetInputCount, session.get()); ++i) {
-      if (is_sequence(create<OrtTypeInfo>(ort().SessionGetInputTypeInfo, session.get(), i).get())) {
-        sequence_inputs.insert(port_name(ort().SessionGetInputName, session.get(), i));
-      }
+    // A binding holds each name once, but a model or a caller may repeat one.
+    std::vector<size_t> slots(wanted.empty() ? outputs.size() : wanted.size());
+    std::unordered_map<std::string_view, size_t> bound;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const Port& port = outputs[wanted.empty() ? i : wanted[i]];
+      const bool is_numbers = port.kind == Value::Kind::Tensor && port.dtype != DType::String;
+      slots[i] = bound.try_emplace(port.name, bound.size()).first->second;
+      check(ort().BindOutputToDevice(binding.get(), port.name.c_str(),
+                                     memory_of(is_numbers ? device : Device())));
     }
+    if (takes_cuda) check(ort().SynchronizeBoundInputs(binding.get()));
+    check(ort().RunWithBinding(session.get(), options, binding.get()));
+
+    std::vector<Value> results;
+    results.reserve(slots.size());
+    std::vector<Value> fetched;
+    for (const size_t slot : slots) {
+      if (fetched.empty() || fetched[slot].get() == nullptr) fetched = fetch(binding.get());
+      results.push_back(std::move(fetched[slot]));
+    }
+    return results;
+  }
+
+  static std::vector<Value> fetch(const OrtIoBinding* binding) {
+    OrtValue** values = nullptr;
+    size_t count = 0;
+    check(ort().GetBoundOutputValues(binding, allocator(), &values, &count));
+    std::vector<Value> owned(values, values + count);
+    check(ort().AllocatorFree(allocator(), static_cast<void*>(values)));
+    return owned;
   }
 };
 
@@ -170,14 +147,30 @@ Session::Session(const std::string& path, const SessionOptions& options)
                                                         path.c_str(), translate(options).get()),
                                      options)) {}
 
+Session::Session(Bytes model, const SessionOptions& options)
+    : state_(std::make_unique<State>(
+          create<OrtSession>(ort().CreateSessionFromArray, environment(), model.data(),
+                             model.size(), translate(options).get()),
+          options)) {}
+
 Session::Session(ir::Model& model, const SessionOptions& options) {
   const auto translated = translate(options);
   const io::Skeleton skeleton = io::serialize_skeleton(model);
-  Feeds weights;
-  for (const auto& [name, tensor] : skeleton.weights) weights.add(name, borrow_weight(tensor));
-  if (!weights.names.empty()) {
-    check(ort().AddExternalInitializers(translated.get(), c_strings(weights.names).data(),
-                                        weights.values.data(), weights.values.size()));
+  // ONNX Runtime copies weights while it loads, and takes them only from memory that is not its
+  // own.
+  std::vector<Buffer> elements;
+  std::vector<Value> views;
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> weights;
+  for (const auto& [name, tensor] : skeleton.weights) {
+    void* data = const_cast<std::byte*>(elements.emplace_back(tensor.bytes()).bytes.data());
+    views.push_back(Value::view({.dtype = tensor.dtype(), .dims = tensor.dims(), .data = data}));
+    weights.push_back(views.back().get());
+    names.push_back(name.c_str());
+  }
+  if (!weights.empty()) {
+    check(ort().AddExternalInitializers(translated.get(), names.data(), weights.data(),
+                                        weights.size()));
   }
   state_ = std::make_unique<State>(
       create<OrtSession>(ort().CreateSessionFromArray, environment(), skeleton.bytes.data(),
@@ -189,21 +182,54 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
+const std::vector<Port>& Session::inputs() const { return state_->inputs; }
+const std::vector<Port>& Session::outputs() const { return state_->outputs; }
+
+std::string Session::graph_name() const {
+  const auto model = create<OrtModelMetadata>(ort().SessionGetModelMetadata, state_->session.get());
+  return ask_text(ort().ModelMetadataGetGraphName, model.get());
+}
+
+int64_t Session::model_version() const {
+  const auto model = create<OrtModelMetadata>(ort().SessionGetModelMetadata, state_->session.get());
+  return ask<int64_t>(ort().ModelMetadataGetVersion, model.get());
+}
+
+std::string Session::end_profile() const {
+  return ask_text(ort().SessionEndProfiling, state_->session.get());
+}
+
+std::vector<Value> Session::arrange(std::span<const NamedTensor> inputs) const {
+  const std::vector<Port>& ports = state_->inputs;
+  std::unordered_map<std::string_view, size_t> positions;
+  for (size_t i = 0; i < ports.size(); ++i) positions.emplace(ports[i].name, i);
+  std::vector<Value> values(ports.size());
+  std::map<size_t, std::vector<Value>> sequences;
+  for (const auto& [name, tensor] : inputs) {
+    const auto stem = positions.find(name.ends_with(']') ? name.substr(0, name.rfind('[')) : "");
+    if (stem != positions.end() && ports[stem->second].kind == Value::Kind::Sequence) {
+      sequences[stem->second].push_back(Value::of(tensor));
+    } else {
+      const auto found = positions.find(name);
+      values[found != positions.end() ? found->second : position_of(ports, name, "input")] =
+          Value::of(tensor);
+    }
+  }
+  for (auto& [position, elements] : sequences)
+    values[position] = Value::sequence(std::move(elements));
+  return values;
+}
+
 std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs,
                                       std::optional<double> most_seconds) const {
-  const Feeds feeds = make_feeds(inputs, state_->sequence_inputs);
+  const std::vector<Value> values = arrange(inputs);
   const auto options = create<OrtRunOptions>(ort().CreateRunOptions);
-  std::vector<OrtValue*> results(state_->outputs.size());
   const Deadline deadline{.seconds = most_seconds};
-  std::optional<Watch> watch;
-  if (state_->interruptible || most_seconds) watch.emplace(options.get(), deadline);
-  OrtStatus* status = ort().Run(state_->session.get(), options.get(), c_strings(feeds.names).data(),
-                                feeds.values.data(), feeds.values.size(),
-                                c_strings(state_->outputs).data(), results.size(), results.data());
-  watch.reset();
-  std::vector<Owned<OrtValue>> owned(results.begin(), results.end());
+  std::vector<Value> results;
   try {
-    check(status);
+    std::optional<Watch> watch;
+    if (state_->interruptible || most_seconds) watch.emplace(options.get(), deadline);
+    results = state_->execute(values, {}, {}, options.get());
   } catch (const Error&) {
     check_interrupt();
     if (deadline.passed()) throw Timeout(formatted("it did not finish in {:.0f} s", *most_seconds));
@@ -211,10 +237,27 @@ std::vector<NamedTensor> Session::run(std::span<const NamedTensor> inputs,
   }
 
   std::vector<NamedTensor> outputs;
-  for (size_t i = 0; i < owned.size(); ++i)
-    append_tensors(std::move(owned[i]), state_->outputs[i], outputs);
-  for (NamedTensor& output : outputs) detach_from(feeds, output.tensor);
+  for (size_t i = 0; i < results.size(); ++i)
+    append_tensors(std::move(results[i]), state_->outputs[i].name, outputs);
+  for (NamedTensor& output : outputs) detach_from(values, output.tensor);
   return outputs;
+}
+
+std::vector<Value> Session::call(std::span<const Value> inputs, const Device& device,
+                                 std::span<const size_t> wanted) const {
+  if (device.cuda && !state_->takes_cuda) {
+    fail(
+        "a tensor is on a GPU, but the session is not. Pass provider='cuda', or move it to the "
+        "CPU");
+  }
+  check_inputs(state_->inputs, inputs);
+  try {
+    return state_->execute(inputs, device, wanted, nullptr);
+  } catch (const Error& error) {
+    const std::optional<std::string> conflict = find_size_conflict(state_->inputs, inputs);
+    if (conflict) fail("{}. {}", *conflict, error.what());
+    throw;
+  }
 }
 
 }  // namespace onnxsmith::run
