@@ -27,6 +27,16 @@ class ShapeFixer {
     }
   }
 
+  void allow_freeing(const std::map<std::string, std::string>& aliases) {
+    may_free_ = true;
+    for (const auto& [alias, name] : aliases) {
+      if (inputs_.contains(name) && inputs_.emplace(alias, inputs_.at(name)).second)
+        names_.push_back(alias);
+    }
+  }
+
+  const std::vector<FreedAxis>& freed() const { return freed_; }
+
   void read(const std::string& text) {
     const std::vector<AskedShape> shapes = split_shapes(text, names_);
     if (shapes.empty()) fail("the shape is empty. Write it as x:1,3,224,224");
@@ -49,7 +59,13 @@ class ShapeFixer {
     }
   }
 
-  void apply() { bind_sizes(model_, bindings_); }
+  void apply() {
+    for (const FreedAxis& axis : freed_) {
+      if (std::ranges::count(bindings_, axis.symbol, &sym::Binding::symbol) > 0)
+        fail("the axis {} is both set and given to a fixed axis", quote(axis.name()));
+    }
+    bind_sizes(model_, bindings_);
+  }
 
  private:
   std::string list_inputs() const {
@@ -73,13 +89,44 @@ class ShapeFixer {
            printable(to_string(input.type)), quote(text), sizes.size());
     }
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      set_size(input.shape()[axis], sizes[axis],
-               formatted("axis {} of {}", axis, quote(input.name)));
+      if (may_free_ && input.shape()[axis].is_constant()) {
+        free_axis(input, axis, sizes[axis]);
+      } else {
+        set_size(input.shape()[axis], sizes[axis],
+                 formatted("axis {} of {}", axis, quote(input.name)));
+      }
     }
   }
 
+  void free_axis(ir::Value& input, size_t axis, const AskedSize& asked) {
+    sym::Expr& dim = (*input.type.shape)[axis];
+    FreedAxis freed{.was = *dim.constant(), .is_batch = axis == 0};
+    if (std::holds_alternative<std::monostate>(asked) || asked == AskedSize(freed.was)) return;
+    if (freed.was == 0 || asked == AskedSize(0) || input.default_value) {
+      fail("axis {} of {} cannot change, as {}", axis, quote(input.name),
+           input.default_value ? "the input has an initializer" : "it is or would be empty");
+    }
+    std::string name = axis == 0 ? "batch" : formatted("{}_{}", input.name, axis);
+    if (const auto* given = std::get_if<std::string>(&asked)) {
+      name = *given;
+    } else if (std::get<int64_t>(asked) > 0) {
+      freed.becomes = std::get<int64_t>(asked);
+      name = formatted("{} from {} to {}", axis == 0 ? "batch" : "size", freed.was, *freed.becomes);
+    }
+    const sym::Expr fresh = sym::Expr::symbol({.name = name, .range = {.min = 1}});
+    dim = freed.symbol = axes_.try_emplace(name, fresh).first->second;
+    input.declaration.type.clear();
+    const auto earlier = std::ranges::find(freed_, freed.symbol, &FreedAxis::symbol);
+    if (earlier == freed_.end()) return freed_.push_back(std::move(freed));
+    if (earlier->was != freed.was) {
+      fail("{} cannot stand for axes of sizes {} and {}. Give them different names", quote(name),
+           earlier->was, freed.was);
+    }
+    earlier->is_batch |= freed.is_batch;
+  }
+
   void set_size(const sym::Expr& dim, const AskedSize& asked, const std::string& label) {
-    if (std::holds_alternative<std::monostate>(asked)) return;
+    if (std::holds_alternative<std::monostate>(asked) || asked == AskedSize(-1)) return;
     sym::Expr value;
     if (const auto* name = std::get_if<std::string>(&asked)) {
       value = axes_.try_emplace(*name, sym::Expr::symbol({.name = *name})).first->second;
@@ -88,8 +135,10 @@ class ShapeFixer {
     }
     if (dim == value) return;
     if (dim.is_constant()) {
-      fail("{} is fixed at {}, and the graph may rely on that. Export the model again to change it",
-           label, *dim.constant());
+      fail(
+          "{} is fixed at {}, and the graph may rely on that. Change it with `onnxsmith edit "
+          "--shape`, or export the model again",
+          label, *dim.constant());
     }
     const auto earlier = std::ranges::find(bindings_, dim, &sym::Binding::symbol);
     if (earlier == bindings_.end()) {
@@ -107,6 +156,8 @@ class ShapeFixer {
   std::map<std::string, sym::Expr> axes_;
   std::vector<std::string> names_;
   std::vector<sym::Binding> bindings_;
+  bool may_free_ = false;
+  std::vector<FreedAxis> freed_;
 };
 
 }  // namespace
@@ -124,6 +175,15 @@ void fix_shapes(ir::Model& model, std::span<const std::string> texts) {
   ShapeFixer fixer(model);
   for (const std::string& text : texts) fixer.read(text);
   fixer.apply();
+}
+
+std::vector<FreedAxis> change_shapes(ir::Model& model, std::span<const std::string> texts,
+                                     const std::map<std::string, std::string>& aliases) {
+  ShapeFixer fixer(model);
+  fixer.allow_freeing(aliases);
+  for (const std::string& text : texts) fixer.read(text);
+  fixer.apply();
+  return fixer.freed();
 }
 
 void bind_sizes(ir::Model& model, std::span<const sym::Binding> bindings) {

@@ -31,6 +31,21 @@ std::string plain(std::string_view text) {
   return result;
 }
 
+/// "x[1,3]" -> "x:[1,3]", unless that is the start of a name such as "x[0]:1,3".
+std::string with_assigners(std::string text) {
+  for (size_t open = 0; (open = text.find('[', open + 1)) != kNone;) {
+    const size_t before = text.find_last_not_of(' ', open - 1);
+    const size_t close = text.find(']', open);
+    const size_t after = close == kNone ? kNone : text.find_first_not_of(' ', close + 1);
+    if (before == kNone || std::string_view(":=,;[(").find(text[before]) != kNone) continue;
+    const bool ends_item =
+        after == kNone || after > close + 1 || text[after] == ',' || text[after] == ';';
+    if (ends_item && (after == kNone || kAssigners.find(text[after]) == kNone))
+      text.insert(open++, ":");
+  }
+  return text;
+}
+
 std::vector<std::string_view> words(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> found;
   while (!(text = strip(text, separators)).empty()) {
@@ -59,11 +74,11 @@ size_t end_of_name(std::string_view text, std::span<const std::string> names) {
 }
 
 AskedSize parse_size(std::string_view word) {
-  constexpr std::array<std::string_view, 5> kAny = {"-1", "?", "*", "_", "None"};
+  constexpr std::array<std::string_view, 4> kAny = {"?", "*", "_", "None"};
   if (std::ranges::count(kAny, word) > 0) return {};
-  if (const auto size = parse_integer(word); size && *size >= 0) return *size;
+  if (const auto size = parse_integer(word); size && *size >= -1) return *size;
   if (std::isalpha(static_cast<unsigned char>(word[0])) == 0 && word[0] != '_') {
-    fail("{} is no size. Give a whole number, the name of an axis, or -1 to leave it as it is",
+    fail("{} is no size. Give a whole number, the name of an axis, or ? to leave it as it is",
          quote(word));
   }
   return std::string(word);
@@ -72,7 +87,7 @@ AskedSize parse_size(std::string_view word) {
 }  // namespace
 
 std::vector<AskedShape> split_shapes(std::string_view text, std::span<const std::string> names) {
-  const std::string whole = plain(text);
+  const std::string whole = with_assigners(plain(text));
   std::vector<AskedShape> shapes;
   for (std::string_view rest = whole; !(rest = strip(rest, kSeparators)).empty();) {
     const size_t assigner = end_of_name(rest, names);

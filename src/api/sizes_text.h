@@ -22,12 +22,12 @@ struct AskedShape {
   std::string sizes;
 };
 
-/// Splits "x:1,3 y=[2, 4]" or "x:1x3,y:2x4". `names` are those that the model has, which may
-/// themselves hold colons.
+/// Splits "x:1,3 y=[2, 4]", "x:1x3,y:2x4" or "x[1,3]". `names` are those that the model has, which
+/// may themselves hold colons.
 std::vector<AskedShape> split_shapes(std::string_view text, std::span<const std::string> names);
 
 /// "1,3,224,224", "[batch, 3, -1, ?]" or "Nx3x224x224". A lone word is split at each x only if
-/// `rank` is not 1.
+/// `rank` is not 1. -1 stays a number: it asks for any size.
 std::vector<AskedSize> parse_sizes(std::string_view text, size_t rank);
 
 /// "batch=1,length=5", also with colons or spaces.
