@@ -70,6 +70,4 @@ aten::Extensions to_extensions(const nb::dict& fields) {
   return extensions;
 }
 
-void bind_custom(nb::module_& /*module*/) {}
-
 }  // namespace onnxsmith::bindings

@@ -5,8 +5,6 @@
 
 namespace onnxsmith::bindings {
 
-void bind_custom(nb::module_& module);
-
 /// From the fields "custom_operators" and "aten_fallback", which must outlive the result. Its forms
 /// take the GIL themselves.
 aten::Extensions to_extensions(const nb::dict& fields);

@@ -86,6 +86,7 @@ void bind_graph(nb::module_& module) {
   bind_queries(type);
   bind_edits(type);
   bind_rules(type);
+  bind_tensorrt(type);
 }
 
 }  // namespace onnxsmith::bindings

@@ -82,6 +82,19 @@ void check_name(const rewrite::Rule& rule, std::span<const rewrite::Rule> others
     fail("there is already a rule {}. Give this one another name", quote(rule.name));
 }
 
+/// Rewrites the model whole or not at all.
+rewrite::Journal run_rules(Workspace& workspace, std::span<const rewrite::Rule> rules) {
+  surgery::Editor& editor = workspace.editor();
+  std::unique_ptr<ir::Model> clone = editor.inferred_copy();
+  struct Guard {
+    bool& busy;
+    ~Guard() { busy = false; }
+  } const guard{workspace.busy = true};
+  rewrite::Journal journal = run_unlocked([&] { return surgery::apply_rules(*clone, rules); });
+  editor.adopt(std::move(clone));
+  return journal;
+}
+
 using Report = std::pair<std::vector<Text>, std::vector<std::pair<size_t, Text>>>;
 
 /// Gives the rule of each step, and the refusals by node.
@@ -104,19 +117,6 @@ Report apply(Workspace& self, const nb::list& items, const std::optional<std::ve
 }
 
 }  // namespace
-
-rewrite::Journal run_rules(Workspace& workspace, std::span<const rewrite::Rule> rules) {
-  surgery::Editor& editor = workspace.editor();
-  editor.refresh();
-  std::unique_ptr<ir::Model> clone = editor.model().clone();
-  struct Guard {
-    bool& busy;
-    ~Guard() { busy = false; }
-  } const guard{workspace.busy = true};
-  rewrite::Journal journal = run_unlocked([&] { return surgery::apply_rules(*clone, rules); });
-  editor.adopt(std::move(clone));
-  return journal;
-}
 
 std::vector<rewrite::Rule> to_rules(nb::handle rules) {
   std::vector<rewrite::Rule> converted;

@@ -5,12 +5,11 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "api/surgery/editor.h"
 #include "bindings/module.h"
-#include "rewrite/driver.h"
+#include "emit/builder.h"
 
 namespace onnxsmith::bindings {
 
@@ -70,11 +69,9 @@ std::vector<std::optional<size_t>> ids_of(const std::vector<Part*>& parts) {
   return ids;
 }
 
-/// Rewrites the model whole or not at all.
-rewrite::Journal run_rules(Workspace& workspace, std::span<const rewrite::Rule> rules);
-
 void bind_queries(nb::class_<Workspace>& type);
 void bind_edits(nb::class_<Workspace>& type);
 void bind_rules(nb::class_<Workspace>& type);
+void bind_tensorrt(nb::class_<Workspace>& type);
 
 }  // namespace onnxsmith::bindings

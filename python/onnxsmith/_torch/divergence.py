@@ -46,19 +46,25 @@ def trace_program(
 def first_divergent_module(
     model: nn.Module, program: Captured, example: Example, leaves: Sequence[Any]
 ) -> str:
-    """The first module to finish whose eager output the captured program does not compute."""
+    """The first module to finish whose eager output the captured program does not compute.
+
+    Empty if it computes the model's own outputs.
+    """
     exits = _exits_by_module(program)
     captured = trace_program(program, leaves, {n.name for nodes in exits.values() for n in nodes})
     found: list[str] = []
 
     def check(path: str, _module: nn.Module, inputs: Any, kwargs: Any, outputs: Any) -> None:
-        if found:
+        if found and path:
             return
         passed_on = [x for x in pytree.tree_leaves((inputs, kwargs)) if isinstance(x, Tensor)]
-        candidates = [captured[node.name] for node in exits[path] if node.name in captured]
+        # It may also return a part's result that only itself reads, as one of its hidden states.
+        parts = [part for part in exits if part == path or part.startswith(f"{path}.")]
+        names = {node.name for part in parts for node in exits[part]}
+        candidates = [captured[name] for name in names if name in captured]
         for output in pytree.tree_leaves(outputs):
             if isinstance(output, Tensor) and not _is_among(output, candidates + passed_on):
-                found.append(_describe(path, exits[path][-1]))
+                found.append(path)
                 return
 
     args, kwargs = example.call(fresh(leaves))
@@ -68,7 +74,8 @@ def first_divergent_module(
                 hook = functools.partial(check, path)
                 hooks.enter_context(module.register_forward_hook(hook, with_kwargs=True))
         model(*args, **kwargs)
-    return found[0] if found else ""
+    agrees = not found or ("" in exits and "" not in found)
+    return "" if agrees else _describe(found[0], exits[found[0]][-1])
 
 
 def _paths(node: Node) -> set[str]:

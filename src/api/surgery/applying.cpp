@@ -1,5 +1,6 @@
 #include "api/surgery/applying.h"
 
+#include <array>
 #include <unordered_set>
 #include <utility>
 
@@ -25,6 +26,13 @@ rewrite::Rule only_at(rewrite::Rule rule, const std::vector<size_t>& nodes) {
     return ids.contains(node.id()) ? apply(b, node) : rewrite::no_match();
   };
   return rule;
+}
+
+void lift_constants(ir::Model& model) {
+  std::array rules = {find_rule("lift_constant"), find_rule("fold_constants")};
+  rules[1].roots = {ir::Op::Cast, ir::Op::Identity};
+  rewrite::Journal journal;
+  rewrite::run(model, rules, journal);
 }
 
 rewrite::Journal apply_rules(ir::Model& model, std::span<const rewrite::Rule> rules) {

@@ -260,6 +260,11 @@ void Editor::clean_up(bool remove_unused_inputs) {
   }
 }
 
+std::unique_ptr<ir::Model> Editor::inferred_copy() {
+  refresh();
+  return model_->clone();
+}
+
 void Editor::adopt(std::unique_ptr<ir::Model> rewritten) {
   model_ = std::move(rewritten);
   stale_ = true;

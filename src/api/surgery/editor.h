@@ -69,7 +69,9 @@ class Editor {
   void remove(ir::Node& node);
   void clean_up(bool remove_unused_inputs);
 
-  /// Goes on with a rewritten clone of the model.
+  /// Nodes and values keep their ids in it.
+  std::unique_ptr<ir::Model> inferred_copy();
+  /// Goes on with such a copy, after rules have rewritten it.
   void adopt(std::unique_ptr<ir::Model> rewritten);
   /// A copy to write.
   std::unique_ptr<ir::Model> finish(const FinishOptions& options);

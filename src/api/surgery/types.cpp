@@ -218,8 +218,7 @@ void Editor::set_type(ir::Value& value, DType dtype, const Sizes& sizes) {
 }
 
 std::unique_ptr<ir::Model> Editor::finish(const FinishOptions& options) {
-  refresh();
-  std::unique_ptr<ir::Model> copy = model_->clone();
+  std::unique_ptr<ir::Model> copy = inferred_copy();
   drop_outdated_declarations(*copy, *original_);
   if (options.check) check_edits(*copy, *original_);
   if (!options.value_info.value_or(declares_inner_types(original_->graph())))
