@@ -88,6 +88,7 @@ void report_plan(const ir::Model& model, const Candidate& chosen, Result& result
   for (const ir::Node* node : ir::all_nodes(model.graph())) {
     const auto kept = chosen.plan.kept.find(node->id());
     if (kept == chosen.plan.kept.end()) continue;
+    if (node->is(ir::Op::Cast) && kept->second == Reason::FewerCasts) continue;
     half.kept.push_back({ir::describe(*node), std::string(describe(kept->second))});
     ++counts[kept->second];
   }

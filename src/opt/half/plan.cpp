@@ -157,10 +157,8 @@ class Planner {
   }
 
   MaybeReason wideness(const Value* value) const {
-    for (const auto* found : {&ahead_, &behind_}) {
-      if (const auto entry = found->find(value); entry != found->end()) return entry->second;
-    }
-    return measured_hazard(value);
+    const auto entry = ahead_.find(value);
+    return entry != ahead_.end() ? entry->second : measured_hazard(value);
   }
 
   MaybeReason wideness(const Node& node, size_t index) {
@@ -225,6 +223,7 @@ class Planner {
       return hazard_of(finite_magnitude(*filler), 1);
     if (node.is(Op::Pad) && std::abs(node.attributes.real("value", 0)) > kLargestHalf)
       return Reason::Overflow;
+    if (node.is(Op::Gemm) && wideness(node, 2) == Reason::Overflow) return Reason::Overflow;
     const bool is_step =
         is_light_step(node) || node.is(Op::LogSoftmax) || node.is(Op::GlobalAveragePool);
     if (is_bounded(node.op()) || !is_step) return std::nullopt;
@@ -289,6 +288,8 @@ class Planner {
     for (size_t i = 0; i < node.outputs().size(); ++i) {
       if (!output_follows(node, i)) continue;
       if (const MaybeReason reason = wideness(node.output(i))) return reason;
+      if (const auto needed = behind_.find(node.output(i)); needed != behind_.end())
+        return needed->second;
     }
     if (!is_heavy(node) && std::ranges::any_of(node.outputs(), is_quantized))
       return Reason::Quantized;
@@ -298,8 +299,10 @@ class Planner {
   const std::vector<Node*> nodes_;
   const Ranges& ranges_;
   std::unordered_map<const Value*, double> magnitudes_;
-  /// The values that are wide for what made them, and for what reads them.
-  std::unordered_map<const Value*, Reason> ahead_, behind_;
+  /// The values that are wide for what made them.
+  std::unordered_map<const Value*, Reason> ahead_;
+  /// Those that are wide for one of their readers. The others may take them in float16.
+  std::unordered_map<const Value*, Reason> behind_;
 };
 
 }  // namespace

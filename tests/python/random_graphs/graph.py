@@ -113,11 +113,11 @@ def require(condition):
 STEPS = []
 
 
-def step(weight=1, dtypes=(F32,), opset=7, rank=0):
+def step(weight=1, dtypes=(F32,), opset=7, rank=0, among=STEPS):
     """Registers a step for values of these types (None: any) and at least this rank."""
 
     def register(function):
-        STEPS.extend([(function, dtypes, opset, rank)] * weight)
+        among.extend([(function, dtypes, opset, rank)] * weight)
         return function
 
     return register
@@ -341,7 +341,8 @@ def random_feed(numbers, value, sizes):
     return np.asarray(np.where(numbers.random(shape) < 0.15, array.round(), array), value.dtype)
 
 
-def generate(seed):
+def generate(seed, favoured=None):
+    """`favoured` is a list of further steps, which are then taken half of the time."""
     g = Graph(seed)
     n, m = (Dim(tuple(run[name] for run in RUNS[:PLANNED_RUNS]), name) for name in "nm")
     dynamic = g.chance(0.7)
@@ -357,7 +358,8 @@ def generate(seed):
 
     results = []
     for _ in range(g.between(2, 9)):
-        x = g.apply(x if g.chance(0.8) else g.random.choice(g.values))
+        steps = favoured if favoured and g.chance(0.5) else STEPS
+        x = g.apply(x if g.chance(0.8) else g.random.choice(g.values), steps)
         results.append(x)
     read = {name for node in g.nodes for name in node.input}
     outputs = [
