@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import Error
+from ._errors import Error, UnsupportedError
 
 if TYPE_CHECKING:
     import torch
@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 
 @functools.cache
 def dtype_code(dtype: object) -> int:
-    """ONNX's number for a NumPy or torch data type."""
-    return _native.dtype_code(str(dtype).removeprefix("torch."))
+    """ONNX's number for a NumPy or torch data type; for a quantized one, that of its codes."""
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith("quint") and name != "quint8":
+        raise UnsupportedError(f"ONNX holds no {name}: quantize to quint8 or qint8")
+    return _native.dtype_code(name.removeprefix("q"))
 
 
 def to_native(value: Any) -> _native.Tensor:
@@ -29,6 +32,9 @@ def to_native(value: Any) -> _native.Tensor:
 def from_torch(tensor: torch.Tensor) -> _native.Tensor:
     if tensor.is_meta:
         raise Error("a tensor on the meta device has no values: load the weights first")
+    if tensor.is_quantized:
+        dtype_code(tensor.dtype)
+        tensor = tensor.int_repr()
     if tensor.is_sparse or tensor.is_sparse_csr:
         tensor = tensor.to_dense()
     if not tensor.is_cpu or tensor.is_conj() or tensor.is_neg():

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <span>
+#include <unordered_set>
 
 #include "api/check.h"
+#include "api/export_ranking.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "io/onnx.h"
+#include "ops/quantization.h"
 #include "verify/noise.h"
+#include "verify/quantizers.h"
 #include "verify/runnable.h"
 
 namespace onnxsmith::api {
@@ -35,6 +39,31 @@ std::unique_ptr<ir::Model> with_probes(const ir::Model& model,
   return copy;
 }
 
+bool is_quantized_dynamically(const ir::Value& value) {
+  return std::ranges::any_of(value.uses(), [](const ir::Use& use) {
+    return use.index == 0 && use.node->is(ir::Op::QuantizeLinear) &&
+           use.node->input(1)->constant() == nullptr;
+  });
+}
+
+/// The variables that hold codes, or floats on a grid. A dynamic layer keeps its codes to itself,
+/// so its input and its result stand for them.
+std::vector<verify::Anchor> anchors_of(const aten::Lowered& lowered) {
+  std::vector<verify::Anchor> anchors;
+  std::unordered_set<const ir::Value*> anchored;
+  for (const aten::Probe& probe : lowered.probes) {
+    const ir::Value& value = *lowered.model->value(probe.value).current();
+    const ir::Node* node = value.producer();
+    if (node == nullptr) continue;
+    const bool is_rounded = !anchored.contains(node->input(0)) && verify::quantizer_behind(value);
+    if (is_rounded || is_quantized_dynamically(value) || ops::finishes_integer_product(*node)) {
+      anchors.push_back({probe.value, probe.variable});
+      anchored.insert(&value);
+    }
+  }
+  return anchors;
+}
+
 }  // namespace
 
 ExportCheck::ExportCheck(const aten::Lowered& lowered, Oracle& oracle, const CheckOptions& options)
@@ -42,9 +71,7 @@ ExportCheck::ExportCheck(const aten::Lowered& lowered, Oracle& oracle, const Che
       oracle_(oracle),
       options_(options),
       tolerance_(options.tolerance),
-      trials_(oracle.run(lowered.updated)) {
-  tolerance_.precision = verify::precision(*lowered.model);
-}
+      trials_(oracle.run(lowered.updated)) {}
 
 verify::Sample ExportCheck::sample(const Trial& trial) const {
   verify::Sample sample;
@@ -52,42 +79,94 @@ verify::Sample ExportCheck::sample(const Trial& trial) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     sample.inputs.push_back({inputs[i]->name, trial.inputs.at(i)});
   }
+  const auto& ports = lowered_.model->graph().ports();
+  for (size_t i = 0; i < trial.outputs.size(); ++i) {
+    sample.outputs.push_back({i < ports.size() ? ports[i].name : "", trial.outputs[i]});
+  }
   return sample;
 }
 
-verify::Comparison ExportCheck::compare(verify::Subject& subject, const Trial& trial) const {
-  const auto& ports = lowered_.model->graph().ports();
-  std::vector<NamedTensor> expected;
-  for (size_t i = 0; i < trial.outputs.size(); ++i) {
-    expected.push_back({i < ports.size() ? ports[i].name : "", trial.outputs[i]});
-  }
+std::vector<NamedTensor> ExportCheck::example() const {
+  return trials_.trials.empty() ? std::vector<NamedTensor>() : sample(trials_.trials[0]).inputs;
+}
+
+verify::SubjectOptions ExportCheck::subject_options() const {
+  return {.provider = options_.provider, .custom_libraries = options_.custom_libraries};
+}
+
+verify::Comparison ExportCheck::compare(const ir::Model& candidate, verify::Subject& subject,
+                                        size_t trial) {
+  const verify::Sample given = sample(trials_.trials[trial]);
   verify::Comparison comparison;
+  std::vector<NamedTensor> actual;
   try {
-    comparison = verify::compare(expected, subject.run(sample(trial)), tolerance_);
+    actual = subject.run(given);
+    comparison = verify::compare(given.outputs, actual, tolerance_);
   } catch (const Error& error) {
     comparison = {.matches = false, .difference = error.what()};
   }
   if (!comparison.matches) {
-    comparison.difference = formatted("on {}, {}", trial.description, comparison.difference);
+    if (const auto ranked = compare_with_same_ranking(lowered_, candidate, oracle_, trial, given,
+                                                      subject_options(), tolerance_)) {
+      comparison = ranked->comparison;
+      note_ties(trial, ranked->summary);
+    }
+  }
+  if (!comparison.matches && !tolerance_.rtol && !tolerance_.atol) {
+    excuse_ties(candidate, trial, given, actual, comparison);
+  }
+  if (!comparison.matches) {
+    comparison.difference =
+        formatted("on {}, {}", trials_.trials[trial].description, comparison.difference);
   }
   return comparison;
+}
+
+void ExportCheck::excuse_ties(const ir::Model& candidate, size_t trial,
+                              const verify::Sample& sample, const std::vector<NamedTensor>& actual,
+                              verify::Comparison& comparison) {
+  const auto values = [&](const std::vector<std::string>& keys) {
+    return oracle_.trace(trial, keys);
+  };
+  const auto found = verify::compare_in_steps({candidate, subject_options()}, anchors_of(lowered_),
+                                              values, sample, actual, tolerance_);
+  if (!found) return;
+  quantized_fault_ = found->fault;
+  if (found->fault) {
+    comparison.difference = found->summary;
+    return;
+  }
+  int64_t elements = 0;
+  for (const NamedTensor& output : actual) elements += output.tensor.size();
+  comparison.excuse(elements);
+  note_ties(trial, found->summary);
+}
+
+void ExportCheck::note_ties(size_t trial, const std::string& summary) {
+  if (ties_.empty()) ties_ = formatted("on {}, {}", trials_.trials[trial].description, summary);
 }
 
 verify::Comparison ExportCheck::compare(const ir::Model& candidate) {
   advisories_.clear();
   failed_trial_ = 0;
   unverified_.clear();
+  ties_.clear();
+  tolerance_.precision = std::ranges::max(
+      {verify::precision(*lowered_.model), verify::precision(candidate)}, {}, epsilon);
   verify::Comparison all;
   if (trials_.trials.empty()) return all;
 
   Progress progress("verifying", trials_.trials.size() + 1);
   io::check_model(*candidate.clone());
-  verify::Subject subject(candidate, {.provider = options_.provider, .with_shapes = true});
+  verify::SubjectOptions with_shapes = subject_options();
+  with_shapes.with_shapes = true;
+  verify::Subject subject(candidate, with_shapes);
   bool settled = false;
   for (size_t i = 0; i < trials_.trials.size() && all.matches; ++i) {
     progress.advance();
     const Trial& trial = trials_.trials[i];
-    const verify::Comparison one = compare(subject, trial);
+    quantized_fault_.reset();
+    const verify::Comparison one = compare(candidate, subject, i);
     if (!one.matches && verify::is_random(candidate)) {
       unverified_ = "the model draws random numbers, which differ between runtimes";
     } else if (!one.matches && trial.stake != Stake::Error) {
@@ -118,6 +197,8 @@ void ExportCheck::record(const verify::Comparison& comparison, Result& result) c
   } else {
     result.verified = true;
     result.max_error = comparison.max_error;
+    result.output_errors = comparison.errors;
+    if (!ties_.empty()) result.warnings.push_back(ties_);
   }
 }
 
@@ -130,7 +211,7 @@ std::string ExportCheck::locate_lowering_fault() const {
     for (const aten::Probe& probe : probes) variables.push_back(probe.variable);
 
     const auto expected = oracle_.trace(failed_trial_, variables);
-    verify::Subject subject(*with_probes(*lowered_.model, probes), {.provider = options_.provider});
+    verify::Subject subject(*with_probes(*lowered_.model, probes), subject_options());
     const std::vector<NamedTensor> actual = subject.run(sample(trial));
     for (size_t i = 0; i < probes.size(); ++i) {
       const auto found = expected.find(probes[i].variable);
@@ -151,6 +232,14 @@ std::string ExportCheck::diagnose() {
         "It starts in {}\nThe captured program already differs from the eager model there: look "
         "for Python state, or a branch that capture froze.{}",
         fault, tail);
+  }
+  if (quantized_fault_) {
+    return formatted(
+        "It starts in {}\n  given PyTorch's inputs there, {}\nLook for a wrong scale or zero "
+        "point. "
+        "On x86 without VNNI, PyTorch's own sums saturate unless activations are quantized with "
+        "reduce_range=True, as in its 'x86' configuration.{}",
+        quantized_fault_->node, quantized_fault_->difference, tail);
   }
   try {
     if (const std::string fault = locate_lowering_fault(); !fault.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "api/result.h"
 #include "aten/lower.h"
 #include "verify/compare.h"
+#include "verify/steps.h"
 #include "verify/subject.h"
 
 namespace onnxsmith::api {
@@ -24,10 +26,16 @@ class ExportCheck {
   void record(const verify::Comparison& comparison, Result& result) const;
   /// After one that did not: the first module and source line that diverge, and what to try.
   std::string diagnose();
+  /// The inputs of the first trial, by name. Empty if there is none.
+  std::vector<NamedTensor> example() const;
 
  private:
   verify::Sample sample(const Trial& trial) const;
-  verify::Comparison compare(verify::Subject& subject, const Trial& trial) const;
+  verify::SubjectOptions subject_options() const;
+  verify::Comparison compare(const ir::Model& candidate, verify::Subject& subject, size_t trial);
+  void excuse_ties(const ir::Model& candidate, size_t trial, const verify::Sample& sample,
+                   const std::vector<NamedTensor>& actual, verify::Comparison& comparison);
+  void note_ties(size_t trial, const std::string& summary);
   std::string locate_lowering_fault() const;
 
   const aten::Lowered& lowered_;
@@ -40,6 +48,9 @@ class ExportCheck {
   std::vector<std::string> advisories_;
   /// Why a match of the other trials does not verify.
   std::string unverified_;
+  /// What ties did to the outputs, and where a quantized model is wrong beyond them.
+  std::string ties_;
+  std::optional<verify::Culprit> quantized_fault_;
 };
 
 }  // namespace onnxsmith::api

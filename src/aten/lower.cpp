@@ -7,6 +7,8 @@
 #include "aten/lowerings/numbers.h"
 #include "aten/memory.h"
 #include "aten/parameters.h"
+#include "aten/quantized/restate.h"
+#include "aten/quantized/units.h"
 #include "base/error.h"
 #include "base/version.h"
 #include "ops/schema.h"
@@ -72,7 +74,9 @@ bool has_lowering(const Instruction& instruction) {
          Interpreter::is_built_in(instruction.target);
 }
 
-Lowered lower(const Program& program, int opset, const Extensions& extensions) {
+Lowered lower(const Program& captured, int opset, const Extensions& extensions) {
+  const std::optional<Program> restated = restate_quantized(captured);
+  const Program& program = restated ? *restated : captured;
   const std::vector<std::string>& names = program.main.parameters;
   if (program.inputs.size() != names.size() ||
       program.outputs.size() != program.main.results.size()) {
@@ -121,6 +125,8 @@ Lowered lower(const Program& program, int opset, const Extensions& extensions) {
     add_update(program.inputs[i], after.tensor());
   }
   if (model.graph().outputs().empty()) fail("the model returns no tensor. Return at least one");
+  std::erase_if(lowered.probes, [](const Probe& probe) { return is_made_up(probe.variable); });
+  finish_quantized_layers(model);
   return lowered;
 }
 

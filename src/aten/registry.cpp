@@ -4,6 +4,7 @@
 #include "aten/lowerings/math/families.h"
 #include "aten/lowerings/nn/families.h"
 #include "aten/lowerings/numbers.h"
+#include "aten/lowerings/quantized/families.h"
 #include "aten/target.h"
 
 namespace onnxsmith::aten {
@@ -30,6 +31,8 @@ const Registry& registry() {
     register_layout(made);
     register_math(made);
     register_nn(made);
+    register_quantizers(made);
+    register_dynamic_quantization(made);
     return made;
   }();
   return all;

@@ -88,7 +88,9 @@ uint32_t missing_types(Op op, int opset) {
     case Op::Pad:
       return kShorts;
     case Op::QuantizeLinear:
-      return kInt32;
+      return opset < 28 ? kInt32 : kAll;
+    case Op::DequantizeLinear:
+      return opset < 28 ? 0 : kAll;
     case Op::Bernoulli:
     case Op::RandomNormalLike:
     case Op::RandomUniformLike:

@@ -11,8 +11,10 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "ops/infer.h"
+#include "ops/quantization.h"
 #include "rewrite/memo.h"
 #include "rewrite/patch.h"
+#include "rewrite/quantized_units.h"
 
 namespace onnxsmith::rewrite {
 namespace {
@@ -41,6 +43,7 @@ class Driver {
     ir::remove_dead_nodes(model_.graph());
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
       const size_t steps_before = journal_.steps.size();
+      is_quantized_ = !model_.functions.empty() || ops::is_quantized(model_.graph());
       pending_ = ir::all_nodes(model_.graph());
       std::ranges::reverse(pending_);
       while (!pending_.empty() && !exhausted()) {
@@ -104,6 +107,9 @@ class Driver {
     drop_idle(outcome.patch, mark);
     if (const std::string_view fault = find_fault(outcome.patch); !fault.empty()) {
       outcome = refuse(fault);
+    } else if (is_quantized_ && rule.phase != Phase::Target &&
+               breaks_quantized_unit(outcome.patch, mark)) {
+      outcome = refuse("it would break up a quantized unit");
     }
     if (!outcome.refusal.empty()) note_refusal(rule, node, outcome.refusal);
 
@@ -180,6 +186,7 @@ class Driver {
   /// A stack: the next node to visit is last.
   std::vector<ir::Node*> pending_;
   std::vector<bool> stale_;
+  bool is_quantized_ = false;
   std::map<std::pair<size_t, std::string_view>, size_t> refusal_slots_;
 };
 

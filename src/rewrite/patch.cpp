@@ -1,9 +1,13 @@
 #include "rewrite/patch.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace onnxsmith::rewrite {
 namespace {
+
+constexpr size_t kMostDyingNodes = 256;
 
 bool contradict(const ir::Type& a, const ir::Type& b) {
   if (a.dtype != b.dtype && a.dtype != DType::Unknown && b.dtype != DType::Unknown) return true;
@@ -60,6 +64,36 @@ std::string_view find_fault(const std::vector<Replacement>& patch) {
     }
   }
   return {};
+}
+
+std::vector<const ir::Node*> dying_nodes(const std::vector<Replacement>& patch) {
+  std::unordered_map<const ir::Value*, size_t> lost_uses;
+  std::unordered_set<const ir::Value*> kept;
+  std::vector<const ir::Node*> suspects;
+  for (const auto& [from, to] : patch) {
+    kept.insert(to);
+    lost_uses[from] = from->uses().size();
+    suspects.push_back(from->producer());
+  }
+  const auto is_dead = [&](const ir::Value* value) {
+    return value == nullptr || (!kept.contains(value) && lost_uses[value] >= value->uses().size());
+  };
+  std::vector<const ir::Node*> dying;
+  while (!suspects.empty() && dying.size() < kMostDyingNodes) {
+    const ir::Node* node = suspects.back();
+    suspects.pop_back();
+    if (node == nullptr || !std::ranges::all_of(node->outputs(), is_dead) ||
+        std::ranges::find(dying, node) != dying.end()) {
+      continue;
+    }
+    dying.push_back(node);
+    for (const ir::Value* input : node->inputs()) {
+      if (input == nullptr) continue;
+      ++lost_uses[input];
+      suspects.push_back(input->producer());
+    }
+  }
+  return dying;
 }
 
 void hand_over(const Replacement& replacement, const Watermark& mark) {

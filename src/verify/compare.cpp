@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "tensor/recipes.h"
+#include "verify/limits.h"
 
 namespace onnxsmith::verify {
 namespace {
@@ -17,19 +18,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Values from kHuge on have their own scale if they are kGap times larger than all below them.
 constexpr double kHuge = 4096;
 constexpr double kGap = 256;
-
-struct Limits {
-  double rtol = 0;
-  /// What rounding leaves when numbers near 1 cancel.
-  double noise = 0;
-};
-
-Limits default_limits(DType dtype) {
-  if (dtype == DType::Float64) return {.rtol = 1e-6, .noise = 1e-14};
-  if (dtype == DType::Float32) return {.rtol = 1e-4, .noise = 1e-6};
-  if (dtype == DType::Float16) return {.rtol = 1e-2, .noise = 1e-3};
-  return {.rtol = 5e-2, .noise = 8e-3};
-}
 
 /// " at [1, 2]"
 std::string place(const Ints& dims, int64_t index) {
@@ -127,8 +115,7 @@ Comparison compare_floats(const NamedTensor& expected, const Tensor& actual,
   };
   if (found.stray) return differs(tell(*found.stray));
 
-  const Limits limits =
-      default_limits(epsilon(tolerance.precision) > epsilon(dtype) ? tolerance.precision : dtype);
+  const Limits limits = default_limits(tolerance, dtype);
   const double rtol = tolerance.rtol.value_or(limits.rtol);
   // A tolerance that the user states is all there is.
   const double noise = tolerance.atol || tolerance.rtol ? 0 : limits.noise;
@@ -185,17 +172,8 @@ Tensor real_pairs(const Tensor& tensor) {
                       tensor.bytes());
 }
 
-}  // namespace
-
-void Comparison::add(const Comparison& other) {
-  matches = matches && other.matches;
-  max_error = std::max(max_error, other.max_error);
-  compared += other.compared;
-  if (difference.empty()) difference = other.difference;
-  if (doubt.empty()) doubt = other.doubt;
-}
-
-Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance) {
+Comparison compare_tensors(const NamedTensor& expected, const Tensor& actual,
+                           const Tolerance& tolerance) {
   const auto& [name, wanted] = expected;
   const DType dtype = wanted.dtype();
   if (dtype != actual.dtype() || wanted.dims() != actual.dims()) {
@@ -212,6 +190,30 @@ Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tole
   return differs(formatted("{} is {}{}, but should be {}", quote(name),
                            quote(actual.to_strings().at(index)), place(actual.dims(), index),
                            quote(wanted.to_strings().at(index))));
+}
+
+}  // namespace
+
+void Comparison::add(const Comparison& other) {
+  matches = matches && other.matches;
+  max_error = std::max(max_error, other.max_error);
+  compared += other.compared;
+  for (const auto& [name, error] : other.errors) errors[name] = std::max(errors[name], error);
+  if (difference.empty()) difference = other.difference;
+  if (doubt.empty()) doubt = other.doubt;
+}
+
+void Comparison::excuse(int64_t elements) {
+  if (matches) return;
+  matches = true;
+  compared = elements;
+  difference.clear();
+}
+
+Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance) {
+  Comparison result = compare_tensors(expected, actual, tolerance);
+  result.errors[expected.name] = result.max_error;
+  return result;
 }
 
 Comparison compare_across_types(const NamedTensor& expected, const Tensor& actual,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,9 +31,13 @@ struct Comparison {
   /// Set if it matches only by the default `atol`: an output is so near zero that rounding cannot
   /// be told from a fault. Its elements do not count as compared.
   std::string doubt;
+  /// `max_error` of each output, by its name.
+  std::map<std::string, double> errors;
 
   /// Takes in another comparison. The first difference and doubt stay.
   void add(const Comparison& other);
+  /// Makes a difference in so many elements a match. The errors stay.
+  void excuse(int64_t elements);
 };
 
 Comparison compare(const NamedTensor& expected, const Tensor& actual, const Tolerance& tolerance);

@@ -9,9 +9,6 @@
 namespace onnxsmith::verify {
 namespace {
 
-/// About how many elements one run may keep.
-constexpr double kMostElements = 1 << 26;
-
 std::unordered_map<std::string, ir::Value*> by_name(const ir::Graph& graph) {
   std::unordered_map<std::string, ir::Value*> values;
   for (const ir::Node* node : graph.nodes()) {
@@ -22,15 +19,6 @@ std::unordered_map<std::string, ir::Value*> by_name(const ir::Graph& graph) {
   for (size_t i = 0; i < graph.ports().size(); ++i)
     values[graph.ports()[i].name] = graph.outputs()[i];
   return values;
-}
-
-double estimate_elements(const ir::Value& value) {
-  constexpr int64_t kTypicalSize = 32;
-  double count = 1;
-  for (const sym::Expr& dim : value.type.shape.value_or(ir::Shape(4, kTypicalSize))) {
-    count *= static_cast<double>(dim.constant().value_or(kTypicalSize));
-  }
-  return count;
 }
 
 /// The shared names, in order, in groups that fit in memory.
@@ -55,6 +43,15 @@ std::vector<std::vector<std::string>> shared_names(
 }
 
 }  // namespace
+
+double estimate_elements(const ir::Value& value) {
+  constexpr int64_t kTypicalSize = 32;
+  double count = 1;
+  for (const sym::Expr& dim : value.type.shape.value_or(ir::Shape(4, kTypicalSize))) {
+    count *= static_cast<double>(dim.example().value_or(kTypicalSize));
+  }
+  return count;
+}
 
 std::unique_ptr<ir::Model> with_outputs(const ir::Model& model,
                                         std::span<const std::string> names) {

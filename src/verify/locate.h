@@ -11,6 +11,10 @@
 
 namespace onnxsmith::verify {
 
+/// About how many elements one run may keep.
+inline constexpr double kMostElements = 1 << 26;
+double estimate_elements(const ir::Value& value);
+
 /// A copy whose only outputs are the main graph's outputs or tensors of these names. Throws for a
 /// name that is neither.
 std::unique_ptr<ir::Model> with_outputs(const ir::Model& model, std::span<const std::string> names);

@@ -28,6 +28,7 @@ Subject::Subject(const ir::Model& model, const SubjectOptions& options)
       options_(plain_session(options.provider)),
       is_random_(is_random(model)) {
   options_.optimize = options.deployed;
+  options_.custom_libraries = options.custom_libraries;
   if (!options.with_shapes) forget_shapes(*model_);
   seed_random_nodes(*model_, options.seed, options.seeds_by_name);
   session_.emplace(*model_, options_);
@@ -42,7 +43,7 @@ std::vector<NamedTensor> Subject::run(const Sample& sample) {
   if (!session_) session_.emplace(*model_, options_);
   if (!is_random_) return session_->run(inputs, sample.most_seconds);
   // A session's generators go on from where its last run left them.
-  const run::Session fresh = std::move(*session_);
+  const PiecewiseSession fresh = std::move(*session_);
   session_.reset();
   return fresh.run(inputs, sample.most_seconds);
 }

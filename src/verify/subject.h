@@ -8,6 +8,7 @@
 
 #include "ir/model.h"
 #include "run/session.h"
+#include "verify/pieces.h"
 #include "verify/samples.h"
 
 namespace onnxsmith::verify {
@@ -21,6 +22,7 @@ struct SubjectOptions {
   bool with_shapes = false;
   uint64_t seed = 0;
   bool seeds_by_name = false;
+  std::vector<std::string> custom_libraries;
 };
 
 /// One side of a comparison: a model's runnable copy and its session. Equal inputs give equal
@@ -37,7 +39,7 @@ class Subject {
   std::unique_ptr<ir::Model> model_;
   run::SessionOptions options_;
   bool is_random_;
-  std::optional<run::Session> session_;
+  std::optional<PiecewiseSession> session_;
 };
 
 }  // namespace onnxsmith::verify

@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "verify/noise.h"
+#include "verify/quantizers.h"
 #include "verify/runnable.h"
+#include "verify/steps.h"
 
 namespace onnxsmith::verify {
 namespace {
@@ -87,7 +89,8 @@ SubjectOptions Verifier::side(const std::optional<std::string>& provider) const 
   return {.provider = provider.value_or(options_.provider),
           .deployed = provider.has_value(),
           .seed = options_.samples.seed,
-          .seeds_by_name = seeds_by_name_};
+          .seeds_by_name = seeds_by_name_,
+          .custom_libraries = options_.custom_libraries};
 }
 
 bool Verifier::run_reference(bool seeds_by_name) {
@@ -146,7 +149,7 @@ Verdict Verifier::check_outputs(std::span<const NamedTensor> outputs) {
     ordered.push_back(*found);
   }
   if (ordered.size() < outputs.size()) ordered.resize(outputs.size());
-  return judge({ordered}, DType::Unknown, false);
+  return judge({ordered}, nullptr, false);
 }
 
 Verdict Verifier::check_subject(const ir::Model& model, const SubjectOptions& options,
@@ -165,13 +168,16 @@ Verdict Verifier::check_subject(const ir::Model& model, const SubjectOptions& op
   } catch (const Error& error) {
     return differing(formatted("the original runs, but the other {}: {}", stage, error.what()));
   }
-  return judge(results, precision(model), shares_noise);
+  const Side candidate = {model, options};
+  return judge(results, &candidate, shares_noise);
 }
 
-Verdict Verifier::judge(const Table<NamedTensor>& results, DType candidate_precision,
+Verdict Verifier::judge(const Table<NamedTensor>& results, const Side* candidate,
                         bool shares_noise) {
   const std::vector<Sample>& samples = samples_->found;
   Tolerance& tolerance = options_.tolerance;
+  const DType candidate_precision =
+      candidate != nullptr ? precision(candidate->model) : DType::Unknown;
   tolerance.precision = std::ranges::max({precision(reference_), candidate_precision}, {}, epsilon);
   Table<Comparison> table(samples.size());
   for (size_t s = 0; s < samples.size(); ++s) {
@@ -183,9 +189,12 @@ Verdict Verifier::judge(const Table<NamedTensor>& results, DType candidate_preci
     }
   }
   if (any_differs(table) && !shares_noise && is_random(reference_)) excuse_random(table);
-  if (any_differs(table) && !tolerance.rtol && !tolerance.atol) excuse_unstable(table);
-
   Verdict verdict{.warnings = samples_->warnings};
+  if (!tolerance.rtol && !tolerance.atol) {
+    if (candidate != nullptr) excuse_ties(results, *candidate, table, verdict);
+    if (any_differs(table) && !verdict.culprit) excuse_unstable(table);
+  }
+
   std::map<std::string, Evidence> outputs;
   for (size_t s = 0; s < samples.size(); ++s) {
     for (size_t i = 0; i < table[s].size(); ++i) {
@@ -205,6 +214,25 @@ Verdict Verifier::judge(const Table<NamedTensor>& results, DType candidate_preci
   }
   if (verdict.comparison.matches) weigh(outputs, reference_.graph(), verdict);
   return verdict;
+}
+
+void Verifier::excuse_ties(const Table<NamedTensor>& results, const Side& candidate,
+                           Table<Comparison>& table, Verdict& verdict) const {
+  bool is_told = false;
+  for (size_t s = 0; s < table.size(); ++s) {
+    const auto first = std::ranges::find(table[s], false, &Comparison::matches);
+    if (first == table[s].end()) continue;
+    const auto found = compare_in_steps({reference_, side()}, candidate, samples_->found[s],
+                                        results[s], options_.tolerance);
+    if (!found) return;
+    if (found->fault) {
+      first->difference = found->summary;
+      verdict.culprit = found->fault;
+      return;
+    }
+    for (size_t i = 0; i < table[s].size(); ++i) table[s][i].excuse(results[s][i].tensor.size());
+    if (!std::exchange(is_told, true)) verdict.warnings.push_back(found->summary);
+  }
 }
 
 /// A sample that no longer runs, or gives other tensors, gets an empty row.
@@ -234,6 +262,7 @@ void Verifier::excuse_unstable(Table<Comparison>& table) {
   if (!instability_) {
     const auto nudged = reference_.clone();
     nudge_weights(*nudged);
+    tip_ties(*nudged, true);
     instability_ = rerun(*nudged, side(), true);
   }
   for (size_t s = 0; s < table.size(); ++s) {
@@ -268,7 +297,7 @@ void Verifier::excuse_random(Table<Comparison>& table) const {
 
 std::optional<Culprit> Verifier::locate(const ir::Model& candidate, const Verdict& verdict,
                                         const std::optional<std::string>& provider) const {
-  if (!verdict.sample) return std::nullopt;
+  if (verdict.culprit || !verdict.sample) return verdict.culprit;
   try {
     return verify::locate({reference_, side()}, {candidate, side(provider)},
                           samples_->found[*verdict.sample], options_.tolerance);

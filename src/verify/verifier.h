@@ -19,6 +19,7 @@ struct VerifierOptions {
   SampleOptions samples;
   Tolerance tolerance;
   std::string provider = "cpu";
+  std::vector<std::string> custom_libraries;
 };
 
 struct Verdict {
@@ -29,6 +30,8 @@ struct Verdict {
   std::vector<std::string> warnings;
   /// The sample on which the results differ.
   std::optional<size_t> sample;
+  /// Where the difference starts, if that came out already.
+  std::optional<Culprit> culprit;
 };
 
 class Verifier {
@@ -62,7 +65,11 @@ class Verifier {
   /// False if the reference does not run.
   bool run_reference(bool seeds_by_name);
   Verdict check_subject(const ir::Model& model, const SubjectOptions& options, bool shares_noise);
-  Verdict judge(const Table<NamedTensor>& results, DType precision, bool shares_noise);
+  /// `candidate` is null if the results come from elsewhere.
+  Verdict judge(const Table<NamedTensor>& results, const Side* candidate, bool shares_noise);
+  /// For quantized models. Notes a fault or the ties in `verdict`.
+  void excuse_ties(const Table<NamedTensor>& results, const Side& candidate,
+                   Table<Comparison>& table, Verdict& verdict) const;
   Table<Comparison> rerun(const ir::Model& model, const SubjectOptions& options,
                           bool nudge_inputs) const;
   void excuse_unstable(Table<Comparison>& table);

@@ -20,6 +20,7 @@ from .example import Example
 from .failures import ModelError
 from .oracle import Oracle
 from .program import describe_program
+from .quantized import frozen_observers, is_quantized
 from .sizes import Sizes
 from .state import in_mode
 from .tracing import read_script, trace
@@ -48,7 +49,10 @@ def export_live(request: Request, path: bytes, options: dict[str, Any]) -> tuple
     example = describe(model, request.args, request.kwargs).named(options["input_names"])
     axes = request_axes(example, request.dynamic_shapes, request.dynamic_axes)
 
-    with in_mode(None if is_program else model, request.training):
+    with (
+        in_mode(None if is_program else model, request.training),
+        frozen_observers(model) as frozen,
+    ):
         captured, sizes, notes = _capture(
             model, example, axes, request.dynamo, options["custom_operators"]
         )
@@ -60,7 +64,7 @@ def export_live(request: Request, path: bytes, options: dict[str, Any]) -> tuple
             options | {"input_names": [], "output_axes": axes.of_outputs},
             Oracle(model, captured, example, sizes, options["check"]["seed"]),
         )
-    return result, notes
+    return result, frozen + notes
 
 
 def _capture(
@@ -74,7 +78,7 @@ def _capture(
         return read_script(model, example), Sizes.as_asked(example, axes), []
     if isinstance(model, nn.Module):
         shown = enlarged(example, axes)
-        if not dynamo:
+        if not dynamo or is_quantized(model, example.leaves or ()):
             return _trace(model, shown, example, axes)
         try:
             program = capture(model, shown, axes)

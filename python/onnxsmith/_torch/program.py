@@ -17,6 +17,7 @@ from .._errors import UnsupportedError
 from .._tensors import dtype_code, from_torch
 from .captured import Captured
 from .example import Example
+from .quantized import describe_packed
 from .sizes import Sizes
 
 Block = tuple[list[str], list[tuple[Any, ...]], list[Any]]
@@ -53,6 +54,8 @@ def describe_block(graph: Graph, root: nn.Module, expansions: Mapping[Node, Grap
             return value
         if isinstance(value, list | tuple):
             return [encode(item) for item in value]
+        if isinstance(value, torch.ScriptObject):
+            return describe_packed(value)
         if isinstance(value, torch.dtype):
             return "dtype", dtype_code(value)
         if isinstance(value, torch.device | torch.layout | torch.memory_format):

@@ -7,11 +7,13 @@ native side knows them exactly.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,6 +23,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from .. import _native
 from .._errors import UnsupportedError
 from .captured import Captured, Weight
+from .quantized import averages_contiguously, remake
 
 aten = torch.ops.aten
 
@@ -29,7 +32,14 @@ _DTYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 comple
 _FORMATS = "contiguous_format preserve_format channels_last channels_last_3d"
 _ENUMERATIONS = {
     "ScalarType": {i: getattr(torch, name) for i, name in enumerate(_DTYPES.split())}
-    | {15: torch.bfloat16},
+    | {
+        12: torch.qint8,
+        13: torch.quint8,
+        14: torch.qint32,
+        15: torch.bfloat16,
+        16: torch.quint4x2,
+        17: torch.quint2x4,
+    },
     "MemoryFormat": {i: getattr(torch, name) for i, name in enumerate(_FORMATS.split())},
     "Layout": {0: torch.strided},
 }
@@ -55,6 +65,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
 }
 _LITERAL_TYPES = {"int": torch.int64, "float": torch.float32, "bool": torch.bool}
 _TO_NUMBER = {"Int", "IntImplicit", "Float", "FloatImplicit", "Bool", "ScalarImplicit"}
+_FOLDER = str(Path(__file__).parent)
 _FRAME = re.compile(r"^(.+)\((\d+)\): ", re.MULTILINE)
 
 
@@ -73,6 +84,7 @@ class Translator:
         self._weights: list[Weight | None] = []
         self._values: dict[int, Any] = {}
         self._integers: set[Node] = set()
+        self._tensors: dict[Node, Tensor] = {}
         self._last_placeholder: Node | None = None
         self._meta: dict[str, Any] = {}
 
@@ -80,11 +92,11 @@ class Translator:
         node = self._placeholder(None)
         node.meta["val"] = example
         if value is not None:
-            self._values[value.unique()] = node
+            self._values[value.unique()] = self._with_grid(node, example)
 
     def add_weight(self, value: torch.Value, weight: Weight) -> None:
         if value.uses():
-            self._values[value.unique()] = self._placeholder(weight)
+            self._values[value.unique()] = self._known(self._placeholder(weight), weight.tensor)
 
     def translate(self, graph: torch.Graph) -> Captured:
         results = self._finish(graph)
@@ -192,6 +204,8 @@ class Translator:
         if namespace == "prim" or node.schema() == "(no schema)":
             raise _refusal(node, self._meta)
 
+        if averages_contiguously(node):
+            inputs[0] = self._emit(aten.contiguous.default, [inputs[0]])
         target, parameters = _resolve(node.schema())
         args, kwargs = [], {}
         for parameter, value in zip(parameters, inputs, strict=True):
@@ -203,6 +217,10 @@ class Translator:
                 kwargs[parameter.name] = value
             else:
                 args.append(value)
+        if name.endswith("_prepack") and all(
+            x in self._tensors for x in args if isinstance(x, Node)
+        ):
+            return target(*map_arg(args, self._tensors.__getitem__))
         return self._emit(target, args, kwargs)
 
     def _to_number(self, name: str, value: Any) -> Any:
@@ -258,7 +276,21 @@ class Translator:
             return value
         node = self._placeholder(Weight("constant", f"constant_{len(self._weights)}", value))
         # The code made it anew in each run, so a write to it must not count as the model's state.
-        return self._emit(aten.lift_fresh_copy.default, [node])
+        return self._known(self._emit(aten.lift_fresh_copy.default, [node]), value)
+
+    def _known(self, node: Node, tensor: Tensor) -> Node:
+        node = self._with_grid(node, tensor)
+        self._tensors[node] = tensor
+        return node
+
+    def _with_grid(self, node: Node, value: Any) -> Node:
+        """The native side gets only the codes of a quantized tensor, so the graph adds the rest."""
+        if not isinstance(value, Tensor) or not value.is_quantized:
+            return node
+        target, grid = remake(value)
+        return self._emit(
+            target, [self._emit(aten.int_repr.default, [node]), *self._constant(grid)]
+        )
 
     def _item(self, items: Any, index: Any) -> Any:
         if isinstance(items, list) and isinstance(index, int):
@@ -312,7 +344,10 @@ def _origin(node: torch.Node) -> dict[str, Any]:
 @functools.lru_cache(maxsize=4096)
 def _traceback(source_range: str) -> str:
     """The tracer lists frames as "file(line): function", innermost first."""
-    frames = reversed(_FRAME.findall(source_range))
+    inner = itertools.takewhile(
+        lambda f: not f[0].startswith(_FOLDER), _FRAME.findall(source_range)
+    )
+    frames = reversed(list(inner))
     return "".join(f'File "{path}", line {line}, in ?\n' for path, line in frames) or source_range
 
 

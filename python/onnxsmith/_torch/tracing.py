@@ -17,6 +17,7 @@ from .._errors import Error, UnsupportedError
 from .captured import Captured, Weight
 from .example import Example, fresh
 from .failures import explain
+from .quantized import packed_constants
 from .state import reference_arithmetic, scratch_state
 from .torchscript import Translator
 
@@ -26,8 +27,10 @@ def trace(model: nn.Module, example: Example) -> Captured:
     weights = list(_weights(model))
     leaves = fresh(example.leaves)
     tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    show_packed = packed_constants(model)
 
     def run(*inputs: Tensor) -> tuple[Tensor, ...]:
+        show_packed()
         given = iter(inputs)
         args, kwargs = example.call([next(given) if isinstance(x, Tensor) else x for x in leaves])
         outputs = pytree.tree_leaves(model(*args, **kwargs))

@@ -1,14 +1,14 @@
 #include "opt/structure/facts.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
+
+#include "rewrite/patch.h"
 
 namespace onnxsmith::opt::structure {
 namespace {
 
 constexpr int kLongestChainOfMoves = 8;
-constexpr size_t kMostDyingNodes = 256;
 
 bool only_moves_elements(Op op) {
   using enum Op;
@@ -63,32 +63,7 @@ bool may_be_forwarded(const Value& value) {
 }
 
 std::vector<const Node*> dying_nodes(const Outcome& outcome) {
-  std::unordered_map<const Value*, size_t> lost_uses;
-  std::unordered_set<const Value*> kept;
-  std::vector<const Node*> suspects;
-  for (const auto& [from, to] : outcome.patch) {
-    kept.insert(to);
-    lost_uses[from] = from->uses().size();
-    suspects.push_back(from->producer());
-  }
-  const auto is_dead = [&](const Value* value) {
-    return value == nullptr || (!kept.contains(value) && lost_uses[value] >= value->uses().size());
-  };
-  std::vector<const Node*> dying;
-  while (!suspects.empty() && dying.size() < kMostDyingNodes) {
-    const Node* node = suspects.back();
-    suspects.pop_back();
-    if (node == nullptr || !std::ranges::all_of(node->outputs(), is_dead) ||
-        std::ranges::find(dying, node) != dying.end()) {
-      continue;
-    }
-    dying.push_back(node);
-    for (const Value* input : node->inputs()) {
-      if (input == nullptr) continue;
-      ++lost_uses[input];
-      suspects.push_back(input->producer());
-    }
-  }
+  std::vector<const Node*> dying = rewrite::dying_nodes(outcome.patch);
   // One that still stands carries a graph's output, and the writer would put it back.
   std::erase_if(dying, [](const Node* node) { return node->is(Op::Identity); });
   return dying;

@@ -4,6 +4,7 @@
 
 #include "aten/lowerings/nn/common.h"
 #include "aten/lowerings/nn/families.h"
+#include "aten/lowerings/quantized/dynamic.h"
 #include "base/error.h"
 #include "emit/arithmetic.h"
 #include "emit/array.h"
@@ -23,14 +24,22 @@ struct Kind {
   Ints gates;
   /// Of a plain RNN.
   Op activation = Op::Tanh;
+  /// Present if the products are quantized dynamically.
+  std::optional<bool> reduce_range;
 
   size_t state_count() const { return op == Op::LSTM ? 2 : 1; }
+  Value* project(Builder& b, Value* x, Value* weight, Value* bias) const {
+    return reduce_range ? dynamic_linear(b, x, weight, bias, *reduce_range)
+                        : linear(b, x, weight, bias);
+  }
 };
 
 Kind kind_of(const Call& call) {
-  if (is_named(call, "lstm")) return {Op::LSTM, {0, 3, 1, 2}};
-  if (is_named(call, "gru")) return {Op::GRU, {1, 0, 2}};
-  return {Op::RNN, {0}, is_named(call, "relu") ? Op::Relu : Op::Tanh};
+  Kind kind = {Op::RNN, {0}, is_named(call, "relu") ? Op::Relu : Op::Tanh};
+  if (is_named(call, "lstm")) kind = {Op::LSTM, {0, 3, 1, 2}};
+  if (is_named(call, "gru")) kind = {Op::GRU, {1, 0, 2}};
+  if (call.has("reduce_range")) kind.reduce_range = call.flag("reduce_range", false);
+  return kind;
 }
 
 // Of one direction of one layer. The last three may be null.
@@ -51,7 +60,7 @@ Values split_gates(Builder& b, const Kind& kind, Value* x, int64_t axis) {
 Values step(Builder& b, const Kind& kind, const Weights& weights, Value* input,
             const Values& states) {
   const Array hidden(b, states[0]);
-  Value* recurrent = linear(b, states[0], weights.hidden, weights.hidden_bias);
+  Value* recurrent = kind.project(b, states[0], weights.hidden, weights.hidden_bias);
   if (kind.op == Op::RNN) return {b.op(kind.activation, {add(b, input, recurrent)})};
   if (kind.op == Op::GRU) {
     const Values given = split_gates(b, kind, input, -1);
@@ -86,7 +95,7 @@ Datum lower_cell(Builder& b, const Call& call) {
   const Kind kind = kind_of(call);
   const Weights weights = {call.tensor("w_ih"), call.tensor("w_hh"), call.optional_tensor("b_ih"),
                            call.optional_tensor("b_hh")};
-  Value* input = linear(b, call.tensor("input"), weights.input, weights.input_bias);
+  Value* input = kind.project(b, call.tensor("input"), weights.input, weights.input_bias);
   const Values states = step(b, kind, weights, input, states_of(call, kind));
   return states.size() == 1 ? Datum(states[0]) : Datum(states);
 }
@@ -179,7 +188,7 @@ Values scanned_layer(Builder& b, const Kind& kind, std::span<const Weights> dire
     Values first;
     for (Value* state : states) first.push_back(select(b, state, 0, direction));
     const emit::Recurrence run =
-        recur(b, first, {linear(b, x, weights.input, weights.input_bias)}, direction == 1,
+        recur(b, first, {kind.project(b, x, weights.input, weights.input_bias)}, direction == 1,
               [&](Builder& inner, const Values& old, const Values& slices) {
                 return step(inner, kind, weights, slices[0], old);
               });
@@ -204,7 +213,8 @@ Datum lower_layers(Builder& b, const Call& call) {
   require_rank(call.tensor("input"), 3, 3);
   Value* x = swap_axes(b, call.tensor("input"), 0, time_axis);
   const auto width = weights[0].hidden->dim(1).constant();
-  const bool native = width && weights[0].projection == nullptr && x->dtype() != DType::Float64;
+  const bool native = width && weights[0].projection == nullptr && x->dtype() != DType::Float64 &&
+                      !kind.reduce_range;
 
   std::vector<Values> last(states.size());
   for (int64_t layer = 0; layer < layers; ++layer) {
