@@ -5,7 +5,6 @@
 #include "api/deploy.h"
 #include "api/export.h"
 #include "aten/lower.h"
-#include "emit/kernels.h"
 #include "io/onnx.h"
 #include "opt/pipeline.h"
 
@@ -20,21 +19,8 @@ void remove_unused_inputs(ir::Graph& graph) {
   }
 }
 
-/// The copy that `deploy` falls back on would compute such a node in float32.
-void refuse_narrowing(const ir::Model& model) {
-  for (const ir::Node* node : ir::all_nodes(model.graph())) {
-    for (const ir::Value* input : node->inputs()) {
-      if (input != nullptr && input->dtype() == DType::Float64 &&
-          emit::lacks_kernel(node->op(), node->opset(), DType::Float64)) {
-        unsupported("ONNX Runtime has no {} for float64", node->type_name());
-      }
-    }
-  }
-}
-
 run::Session start(ir::Model& model, const run::SessionOptions& options) {
   try {
-    if (run::is_cpu(options.provider)) refuse_narrowing(model);
     return deploy(model, options).session;
   } catch (const Error& error) {
     throw Unsupported(error.what());

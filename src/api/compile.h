@@ -18,8 +18,8 @@ struct Compiled {
   std::vector<std::string> updated;
 };
 
-/// Also writes the model to `path`, if there is one. Throws `Unsupported` if it cannot be lowered,
-/// or run at its own precision.
+/// Also writes the model to `path`, if there is one. Throws `Unsupported` if it cannot be lowered
+/// or loaded.
 Compiled compile(const aten::Program& program, const run::SessionOptions& options,
                  const std::optional<std::string>& path);
 
