@@ -1,46 +1,23 @@
-// Highway compiles this file once for each instruction set. Its own dispatch lives in a library
-// that we do not link, so `kernels` chooses.
+// Highway compiles this file once for each instruction set.
 #include "tensor/simd.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "tensor/scalars.h"
+#include "tensor/simd_targets.h"
 
-#ifndef HWY_DISABLED_TARGETS
-#ifdef __x86_64__
-#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SSE2 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (~(HWY_NEON_WITHOUT_AES | HWY_EMU128 | HWY_SCALAR))
-#endif
-#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensor/simd.cpp"
 // clang-format off
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "tensor/simd_vectors.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace onnxsmith::tensor::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-// Weights in a file may lie at any address, so vectors move as bytes.
-template <class D>
-HWY_INLINE hn::Vec<D> load_vector(D d, const std::byte* elements, int64_t index) {
-  const std::byte* address = elements + index * static_cast<int64_t>(sizeof(hn::TFromD<D>));
-  return hn::BitCast(
-      d, hn::LoadU(hn::Repartition<uint8_t, D>(), reinterpret_cast<const uint8_t*>(address)));
-}
-
-template <class D>
-HWY_INLINE void store_vector(D, std::byte* elements, int64_t index, hn::Vec<D> vector) {
-  const hn::Repartition<uint8_t, D> bytes;
-  std::byte* address = elements + index * static_cast<int64_t>(sizeof(hn::TFromD<D>));
-  hn::StoreU(hn::BitCast(bytes, vector), bytes, reinterpret_cast<uint8_t*>(address));
-}
 
 template <typename T>
 void copy_elements(const Plane& p, int64_t first_row, int64_t first_column, const std::byte* in,
@@ -101,7 +78,14 @@ void transpose(const Plane p, const std::byte* in, std::byte* out) {
   const int64_t columns = p.columns / kSide * kSide;
   for (int64_t strip = 0; strip < columns; strip += kStrip) {
     const int64_t strip_end = std::min(strip + kStrip, columns);
+    const bool looks_ahead = strip + 3 * kStrip <= columns;
     for (int64_t row = 0; row < rows; row += kSide) {
+      // The processor cannot follow so many short streams on its own.
+      for (int64_t i = 0; looks_ahead && i < kSide; ++i) {
+        const int64_t column = strip + 2 * kStrip + row % kStrip + i;
+        __builtin_prefetch(in + (column * p.column_stride + row - row % kStrip) * kWidth);
+        __builtin_prefetch(out + ((row + i) * p.out_row_stride + strip + 2 * kStrip) * kWidth, 1);
+      }
       for (int64_t column = strip; column < strip_end; column += kSide) {
         transpose_square<T>(in + (column * p.column_stride + row) * kWidth, p.column_stride,
                             out + (row * p.out_row_stride + column) * kWidth, p.out_row_stride);
@@ -224,15 +208,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace onnxsmith::tensor {
 
-const Kernels& kernels() {
-#if HWY_TARGETS & HWY_AVX2
-  // Every processor with these has the rest of Highway's AVX2 target too.
-  static const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                               __builtin_cpu_supports("bmi2");
-  if (has_avx2) return N_AVX2::kKernels;
-#endif
-  return HWY_STATIC_DISPATCH(kKernels);
-}
+const Kernels& kernels() { return ONNXSMITH_BEST_OF(kKernels); }
 
 }  // namespace onnxsmith::tensor
 #endif

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/model.h"
+#include "run/session.h"
+
+namespace onnxsmith::quant {
+
+/// Loads a model as a user would: with ONNX Runtime's own optimizations, which choose its integer
+/// kernels, and without the shapes that we inferred.
+run::Session deploy(const ir::Model& model, const run::SessionOptions& options);
+
+/// Makes these values the only outputs, in order.
+void expose(ir::Model& model, std::span<ir::Value* const> values);
+
+/// Leaves types only to inputs and outputs. Runtimes choose kernels by them, not always well.
+void forget_inner_types(ir::Model& model);
+
+}  // namespace onnxsmith::quant
