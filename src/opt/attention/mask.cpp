@@ -35,7 +35,7 @@ bool hides_later_keys(const Mask& mask, const Block& block) {
 bool stands_out(const Mask& fill, const Block& block) {
   return std::ranges::all_of(block.masks, [&](const Mask& other) {
     if (&other == &fill) return true;
-    if (fills(other)) return other.number == fill.number;
+    if (fills(other)) return other.number == fill.number || other.number < 2 * kAbsorbing;
     // What is added afterwards tells the filled keys apart.
     return other.kind == Kind::Add && &other < &fill && other.number > 0 &&
            emit::lower_bound(other.view.base) * other.number > fill.number / 10;

@@ -20,9 +20,11 @@ int64_t heads_in_a_row(const View& view) {
   const Axis stack = View{.axes = {view.axes.begin(), view.axes.end() - 2}}.runs();
   const Expr width = view.base->rank() > 0 ? view.base->dim(-1) : 1;
   Expr heads = 1;
+  bool are_distinct = false;
   for (auto run = stack.rbegin(); run != stack.rend(); ++run) {
     const auto room = run->stride == 0 ? run->size : sym::exact_div(width, run->stride);
     if (!room || !room->is_constant()) break;
+    are_distinct |= run->stride != 0 && *room != 1;
     if (run->size.is_constant() && sym::known_at_most(run->size, *room)) {
       heads = heads * run->size;
     } else {
@@ -30,7 +32,7 @@ int64_t heads_in_a_row(const View& view) {
       break;
     }
   }
-  return heads.constant().value_or(1);
+  return are_distinct ? heads.constant().value_or(1) : 1;
 }
 
 Ints head_counts(const Formula& formula) {
@@ -88,6 +90,15 @@ std::optional<View> against(const View& view, Shape shape) {
   return view.broadcast(shape);
 }
 
+/// `scores`, with the sizes that a term has where `against` has kept them.
+Shape with_own_matrix(const View& term, const Shape& met, Shape scores) {
+  if (met.size() >= 2 && std::equal(scores.end() - 2, scores.end(), met.end() - 2)) {
+    const Shape own = term.shape();
+    std::copy(own.end() - 2, own.end(), scores.end() - 2);
+  }
+  return scores;
+}
+
 /// The term as [batch, heads, queries, keys].
 std::optional<View> as_term(const Term& term, const Shape& scores) {
   const auto outer = static_cast<int64_t>(scores.size()) - std::ssize(term.shape);
@@ -95,7 +106,7 @@ std::optional<View> as_term(const Term& term, const Shape& scores) {
       outer >= 0 && std::equal(term.shape.begin(), term.shape.end(), scores.begin() + outer);
   for (const Reading& reading : readings(term.value, Through::Layout)) {
     auto view = against(reading.view, is_split ? scores : term.shape);
-    if (view && !is_split) view = view->reshaped(scores);
+    if (view && !is_split) view = view->reshaped(with_own_matrix(*view, term.shape, scores));
     if (view) return view->without_repeats();
   }
   return std::nullopt;

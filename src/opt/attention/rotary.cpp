@@ -15,8 +15,10 @@ using algebra::either_order;
 
 /// `x` is [..., size] and the tables are [..., size / 2]. The heads are where the angles repeat.
 FoundRotation assemble(std::array<View, 3> views, bool interleaved, Value* output) {
+  // Three axes are [length, heads, size] or [batch, length, size].
+  const bool lacks_batch = views[1].axes.size() == 3 && only_repeats(views[1].axes[1]);
   for (View& view : views) {
-    if (view.axes.size() == 3) view.axes.insert(view.axes.begin(), Axis());
+    if (view.axes.size() == 3) view.axes.insert(view.axes.begin() + (lacks_batch ? 0 : 1), Axis());
     if (view.axes.size() != 4 || !view.can_build()) return {};
   }
   auto& [x, cos, sin] = views;
@@ -121,7 +123,7 @@ std::optional<std::array<Factors, 2>> as_products(Value* value, Op op, const Sha
     if (mul == nullptr) return std::nullopt;
     for (const size_t side : {0, 1}) {
       const auto full = broadcast_to(mul->input(side), node->output()->shape());
-      const auto view = full ? full->reshaped(shape) : full;
+      const auto view = full && node->output()->shape() != shape ? full->reshaped(shape) : full;
       if (!view) return std::nullopt;
       products[i][side] = *view;
     }

@@ -12,6 +12,7 @@
 #include "opt/attention/cache.h"
 #include "opt/attention/mask.h"
 #include "opt/attention/rotary.h"
+#include "opt/attention/sizes.h"
 
 namespace onnxsmith::opt::attention {
 namespace {
@@ -27,11 +28,24 @@ bool can_absorb_more(const Node& node, const Block& block) {
   return can_merge_heads(block) || node.input(1)->dim(1) != block.key.count;
 }
 
+/// ONNX Runtime's kernel fails on an empty axis. An input's own size is taken not to be 0, or no
+/// model with a dynamic size could have the operator.
+bool may_be_empty(const Block& block) {
+  const std::vector<Expr> symbols = (block.batch * block.query.length * block.key.length).symbols();
+  return std::ranges::any_of(symbols, [&](const Expr& symbol) {
+    const auto source = block.output->graph()->model().source(symbol);
+    const bool is_computed = source && source->value->producer() != nullptr;
+    return is_computed && !symbol.presumed_positive();
+  });
+}
+
 Outcome fuse_attention(Builder& b, Node& node) {
   if (!algebra::can_fuse(b, Op::Attention, node.output()->dtype())) return no_match();
   auto [block, refusal] = recognize(node);
   if (!block) return refuse(refusal);
   if (node.is(Op::Attention) && !can_absorb_more(node, *block)) return no_match();
+  if (block->softmax != nullptr && may_be_empty(*block))
+    return refuse("a size that depends on the data may be 0");
 
   const bool merged = can_merge_heads(*block);
   const auto build = [&](const Heads& heads) {
@@ -57,6 +71,42 @@ Outcome fuse_attention(Builder& b, Node& node) {
   }
   Value* result = b.op(Op::Attention, inputs, attributes);
   return merged ? block->replace_by_token(b, result) : block->replace_by_head(b, result);
+}
+
+Outcome settle_attention_sizes(Builder& b, Node& node) {
+  return b.supports(Op::Attention, DType::Float32) ? settle_sizes(b, node) : no_match();
+}
+
+/// Whether ONNX's own inference, which does not follow computed shapes, finds the last size.
+bool has_evident_width(const Value* value) {
+  constexpr int kMostSteps = 4;
+  for (int step = 0; step < kMostSteps && value != nullptr; ++step) {
+    const Node* node = value->producer();
+    if (node == nullptr) return true;
+    if (node->is(Op::MatMul)) return node->input(1)->producer() == nullptr;
+    if (node->is(Op::Reshape)) {
+      const Ints target = ops::constant_ints(node->input(1)).value_or(Ints());
+      return !target.empty() && target.back() > 0;
+    }
+    if (node->is(Op::Add) || node->is(Op::Mul)) {
+      value = node->input(node->input(0)->constant() != nullptr ? 1 : 0);
+    } else {
+      value = node->is(Op::Split) || node->is(Op::Slice) ? node->input(0) : nullptr;
+    }
+  }
+  return false;
+}
+
+// Otherwise that inference takes the result's width to be 0, and the model does not load.
+Outcome state_value_width(Builder& b, Node& node) {
+  Values inputs = node.inputs();
+  const Value* value = node.input(2);
+  if (value == nullptr || !value->has_shape() || value->rank() != 3 || has_evident_width(value))
+    return no_match();
+  const int64_t width = value->dim(2).constant().value_or(0);
+  if (width == 0) return no_match();
+  inputs[2] = b.op(Op::Reshape, {inputs[2], b.ints({0, 0, width})});
+  return replace(node, b.copy(node, inputs));
 }
 
 Outcome attach_cache(Builder& b, Node& node) {
@@ -105,14 +155,18 @@ namespace onnxsmith::opt {
 
 void add_attention_rules(std::vector<rewrite::Rule>& rules) {
   const auto add = [&](std::string_view name, std::string_view summary, Exactness exactness,
-                       std::vector<Op> roots, Outcome (*apply)(Builder&, Node&)) {
-    rules.push_back(
-        {name, summary, exactness, std::move(roots), apply, false, rewrite::Phase::Fuse});
+                       std::vector<Op> roots, Outcome (*apply)(Builder&, Node&),
+                       rewrite::Phase phase = rewrite::Phase::Fuse) {
+    rules.push_back({name, summary, exactness, std::move(roots), apply, false, phase});
   };
   add("pack_projections", "the projections of an attention block's one input -> Split(MatMul)",
       Exactness::Rounding, attention::block_roots(), attention::pack_projections);
   add("fuse_attention", "Softmax(q k^T * scale + mask) v -> Attention(q, k, v, mask)",
       Exactness::Rounding, attention::block_roots(), attention::fuse_attention);
+  add("settle_attention_sizes", "a Reshape in an attention block -> one whose sizes are known",
+      Exactness::Exact, {Op::Reshape}, attention::settle_attention_sizes, rewrite::Phase::Simplify);
+  add("state_value_width", "Attention(q, k, v) -> with a Reshape that tells ONNX how wide v is",
+      Exactness::Exact, {Op::Attention}, attention::state_value_width, rewrite::Phase::Target);
   add("attach_cache", "Attention(q, Concat(past, k), Concat(past, v)) -> Attention with a past",
       Exactness::Rounding, {Op::Attention}, attention::attach_cache);
   add("fuse_rotary_embedding", "x * cos + turned(x) * sin -> RotaryEmbedding(x, cos, sin)",

@@ -166,12 +166,6 @@ Found of_view(const View& view, int depth) {
   return of_value(view.base, depth);
 }
 
-/// Whether a size that broadcasts to `wanted` is that size: it may be cut from a longer axis.
-bool spans(const Expr& size, const Expr& wanted) {
-  const int64_t most = size.range().max;
-  return size == wanted || (most > 1 && size == sym::min(wanted, most));
-}
-
 }  // namespace
 
 std::optional<Triangle> as_triangle(const View& view, const Expr& rows, const Expr& columns) {

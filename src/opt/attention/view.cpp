@@ -29,6 +29,11 @@ bool only_repeats(const Axis& axis) {
   return std::ranges::all_of(axis, [](const Run& run) { return run.stride == 0; });
 }
 
+bool spans(const Expr& size, const Expr& wanted) {
+  const int64_t most = size.range().max;
+  return size == wanted || (most > 1 && size == sym::min(wanted, most));
+}
+
 View View::of(Value* value) {
   View view = {.base = value, .axes = std::vector<Axis>(value->rank())};
   Expr stride = 1;
@@ -99,7 +104,7 @@ std::optional<View> View::broadcast(const Shape& shape) const {
   view.axes.insert(view.axes.begin(), shape.size() - axes.size(), Axis());
   for (size_t i = 0; i < shape.size(); ++i) {
     if (view.axes[i].empty()) view.axes[i] = joined({{shape[i], 0}});
-    if (size_of(view.axes[i]) != shape[i]) return std::nullopt;
+    if (!spans(size_of(view.axes[i]), shape[i])) return std::nullopt;
   }
   return view;
 }

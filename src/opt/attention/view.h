@@ -28,6 +28,8 @@ Expr size_of(const Axis& axis);
 Axis joined(const Axis& runs);
 /// Whether it has one element, however often.
 bool only_repeats(const Axis& axis);
+/// Whether a size that broadcasts to `wanted` is that size, as that of `table[:wanted]` is.
+bool spans(const Expr& size, const Expr& wanted);
 
 struct View {
   Value* base = nullptr;
@@ -47,6 +49,7 @@ struct View {
   std::optional<View> reshaped(const Shape& shape) const;
   std::optional<View> sliced(size_t axis, const Expr& start, const Expr& count,
                              int64_t step = 1) const;
+  /// An axis that `spans` its size keeps its own.
   std::optional<View> broadcast(const Shape& shape) const;
   /// With size 1 for each axis that only repeats.
   View without_repeats() const;

@@ -1,6 +1,7 @@
 // Attention that is written out. The walk goes back from the second product to the Softmax, and
 // from there to the first product; then it reads the steps between them forwards.
 #include <algorithm>
+#include <utility>
 
 #include "opt/algebra/formula.h"
 #include "opt/attention/formula.h"
@@ -121,9 +122,30 @@ class Reader {
     const Node& node = *value->producer();
     if (node.is(Op::Cast)) return holds_exactly(value->dtype(), root_.output()->dtype());
     if (!layout::is_view(node)) return node.is(Op::Identity);
-    if (sym::product(value->shape()) != sym::product(shape_) || value->rank() == 0) return false;
-    shape_ = value->shape();
-    return true;
+    const auto shape = value->rank() > 0 ? viewed_shape(node) : std::nullopt;
+    if (shape) shape_ = *shape;
+    return shape.has_value();
+  }
+
+  /// The shape after a view, in the sizes of the scores. A mask may have brought in other names for
+  /// them, and the number of elements decides one size.
+  std::optional<Shape> viewed_shape(const Node& view) const {
+    Shape shape = view.output()->shape();
+    const Shape& inferred = view.input(0)->shape();
+    for (Expr& size : shape) {
+      const auto same = std::ranges::find(inferred, size);
+      if (same != inferred.end()) size = shape_.at(same - inferred.begin());
+    }
+    const Expr total = sym::product(shape_);
+    if (sym::product(shape) == total) return shape;
+    for (Expr& size : shape) {
+      if (size.is_constant()) continue;
+      const Expr given = std::exchange(size, 1);
+      const auto rest = sym::exact_div(total, sym::product(shape));
+      size = rest.value_or(given);
+      if (rest) return shape;
+    }
+    return std::nullopt;
   }
 
   static Value* other_operand(const Node& node, const Value* operand) {

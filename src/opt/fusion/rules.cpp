@@ -1,6 +1,7 @@
 #include "opt/fusion/rules.h"
 
 #include "opt/attention/block.h"
+#include "opt/attention/sizes.h"
 #include "opt/fusion/families.h"
 
 namespace onnxsmith::opt {
@@ -17,6 +18,11 @@ void add_fusion_rules(std::vector<rewrite::Rule>& rules, std::string_view provid
                      .apply = [=](Builder& b, Node& node) { return apply(b, node, provider); },
                      .phase = rewrite::Phase::Fuse});
   };
+  rules.push_back({"ort_attention_sizes",
+                   "a Reshape in an attention block -> one whose sizes are known",
+                   Exactness::Exact,
+                   {Op::Reshape},
+                   attention::settle_sizes});
   const std::vector<Op> norms = {Op::LayerNormalization,
                                  Op::RMSNormalization,
                                  Op::CompositeLayerNorm,

@@ -111,8 +111,10 @@ class CaseReader {
     if (outcomes_ != 1) fail("{}: needs one of becomes, refuses and unchanged", case_.place);
     GraphText before = split_graph(case_.before);
     if (before.header.empty()) {
-      before.header = formatted("<ir_version: {}, opset_import: [\"\" : {}]>",
-                                ops::lowest_ir_version(opset_), opset_);
+      const bool has_contrib = before.body.find("com.microsoft") != std::string::npos;
+      before.header =
+          formatted("<ir_version: {}, opset_import: [\"\" : {}{}]>", ops::lowest_ir_version(opset_),
+                    opset_, has_contrib ? ", \"com.microsoft\" : 1" : "");
     }
     case_.before = plain_text(before);
     if (!case_.after) return case_;
@@ -133,6 +135,7 @@ class CaseReader {
     if (key == "becomes") case_.after.emplace();
     if (key == "refuses") case_.refusal = value;
     if (key == "unrunnable") case_.runnable = false;
+    if (key == "provider") case_.provider = value;
     if (key == "opset") opset_ = std::stoi(std::string(value));
     if (key == "rule") {
       for (const std::string_view name : split(value, ',')) case_.rules.emplace_back(trim(name));

@@ -2,6 +2,7 @@
 //
 //   # rule: merge_transposes        the rule under test, then any helpers, with commas between
 //   # opset: 11                     18 by default; or give the graph ONNX's own <...> header
+//   # provider: cuda                for the rules of the onnxruntime target; cpu by default
 //   # sizes: N=4, M=6               one run for each such line, in place of the default sizes
 //   # input: k = 1, 2               an input's values, in place of random ones
 //   # unrunnable: why               compare the structure only
@@ -28,6 +29,7 @@ struct RuleCase {
   /// "layout/slice.onnxtxt:12"
   std::string place;
   std::vector<std::string> rules;
+  std::string provider = "cpu";
   /// Both graphs are in ONNX's plain text syntax.
   std::string before;
   std::optional<std::string> after;

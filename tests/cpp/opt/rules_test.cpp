@@ -179,9 +179,12 @@ void check_same_results(const RuleCase& test, ir::Model& rewritten,
   CHECK_MESSAGE(compared > 0, "the original gave no finite result at any size");
 }
 
-const Rule& find_rule(const std::string& name) {
-  for (const Rule& rule : opt::all_rules()) {
-    if (rule.name == name) return rule;
+Rule find_rule(const std::string& name, const std::string& provider) {
+  static const std::vector<Rule> known = opt::known_rules();
+  const std::vector<Rule> fusions = opt::find_target("onnxruntime", provider).rules;
+  for (const auto* rules : {&fusions, &known}) {
+    const auto found = std::ranges::find(*rules, name, &Rule::name);
+    if (found != rules->end()) return *found;
   }
   fail("there is no rule {}", quote(name));
 }
@@ -215,7 +218,7 @@ void check_left_alone(const RuleCase& test, const rewrite::Journal& journal) {
 
 void check_named_rules(const RuleCase& test) {
   std::vector<Rule> rules;
-  for (const std::string& name : test.rules) rules.push_back(find_rule(name));
+  for (const std::string& name : test.rules) rules.push_back(find_rule(name, test.provider));
   const auto model = load(test.before);
   rewrite::Journal journal = {.step_limit = kStepLimit, .keep_refusals = true};
   rewrite::run(*model, rules, journal);
@@ -283,7 +286,9 @@ TEST_CASE("rule cases keep their results under all rules, and a second run chang
 
 TEST_CASE("every rule has a case in which it fires") {
   const std::vector<RuleCase> cases = read_rule_cases();
-  for (const Rule& rule : opt::all_rules()) {
+  std::vector<Rule> rules = opt::all_rules();
+  std::ranges::move(opt::find_target("onnxruntime").rules, std::back_inserter(rules));
+  for (const Rule& rule : rules) {
     const auto fires = [&](const RuleCase& test) {
       return test.after && test.rules.front() == rule.name;
     };
