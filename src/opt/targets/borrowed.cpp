@@ -159,13 +159,17 @@ Values write_in_opset(const Draft& d, int opset, const std::function<Values(cons
   return sketch.paste();
 }
 
-std::vector<Recipe> borrowed_recipes(const Node& node) {
+std::vector<Recipe> borrowed_recipes(const Node& node, bool may_stay) {
   std::vector<Recipe> recipes;
   for (int opset = node.opset(); opset > kOldestOpset;) {
     opset = std::max(ops::since_version(node.op(), opset).value_or(0) - 1, kOldestOpset);
-    recipes.emplace_back([opset](const Draft& d) { return as_in_opset(d, opset); });
+    if (may_stay || !ops::exists(node.op(), opset))
+      recipes.emplace_back([opset](const Draft& d) { return as_in_opset(d, opset); });
   }
-  recipes.emplace_back(as_defined);
+  // Their definitions overflow or cancel where our own formulas do not.
+  const bool has_better = node.is(Op::Softplus) || node.is(Op::GroupNormalization) ||
+                          (node.is(Op::LayerNormalization) && node.outputs().size() == 1);
+  if (!has_better) recipes.emplace_back(as_defined);
   return recipes;
 }
 

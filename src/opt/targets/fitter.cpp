@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "ops/arguments.h"
@@ -32,7 +33,30 @@ struct Remedy {
   std::function<std::vector<Recipe>(const Node&, const Flaw&)> recipes;
 };
 
-std::vector<Recipe> compositions(const Node& node, const Flaw& /*flaw*/) {
+/// An equal Identity may exist, and be an output of the graph. The one after it is not.
+Value* passed_on(Builder& b, Value* value) {
+  do {
+    value = b.op(Op::Identity, {value});
+  } while (value->is_graph_output());
+  return value;
+}
+
+Written break_chain(const Draft& d) {
+  Values inputs = d.node.inputs();
+  for (Value*& input : inputs) {
+    if (find_misread_chain(d.table, d.node, input) != nullptr) input = passed_on(d.b, input);
+  }
+  Values results = d.b.copy(d.node, inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value* output = d.node.output(i);
+    if (output != nullptr && output->is_graph_output() &&
+        find_misread_chain(d.table, d.node.graph().end(), output) != nullptr)
+      results[i] = passed_on(d.b, results[i]);
+  }
+  return results;
+}
+
+std::vector<Recipe> compositions(const Node& node, const Flaw& flaw) {
   static const Recipes all = [] {
     Recipes recipes;
     for (const auto add : {add_pointwise_recipes, add_layer_recipes, add_layout_recipes,
@@ -41,7 +65,9 @@ std::vector<Recipe> compositions(const Node& node, const Flaw& /*flaw*/) {
     return recipes;
   }();
   std::vector<Recipe> recipes = all.find(node.op());
-  std::ranges::move(borrowed_recipes(node), std::back_inserter(recipes));
+  const bool may_stay =
+      flaw.kind == Kind::Argument || flaw.kind == Kind::Form || node.is(Op::Resize);
+  std::ranges::move(borrowed_recipes(node, may_stay), std::back_inserter(recipes));
   return recipes;
 }
 
@@ -55,11 +81,15 @@ const std::vector<Remedy>& remedies() {
   static const std::vector<Remedy> all = [] {
     std::vector<Remedy> list;
     for (const Form& form : forms()) {
+      if (form.remedy == nullptr) continue;
       list.push_back(
           {form.rule, form.summary, Exactness::Rounding, [&form](const Node&, const Flaw& flaw) {
              return std::vector<Recipe>(flaw.form == &form ? 1 : 0, form.remedy);
            }});
     }
+    list.push_back({"break_chain",
+                    "Operators that the target would fuse wrongly -> with an Identity between",
+                    Exactness::Exact, for_flaws_of(Kind::Chain, {break_chain})});
     list.push_back({"change_rank", "An operator -> the same, between Reshapes to a rank that fits",
                     Exactness::Rounding, for_flaws_of(Kind::Rank, {lower_rank, raise_rank})});
     list.push_back({"widen_type", "An operator -> the same, in a type that holds all its values",
@@ -98,12 +128,24 @@ Values fold(Builder& b, const Node& node, bool at_any_size) {
   return constants;
 }
 
+/// What most recipes depend on.
+std::string outline(const Node& node) {
+  std::string text(node.type_name());
+  for (const Value* input : node.inputs()) {
+    if (input != nullptr)
+      text += (input->constant() != nullptr ? " constant " : " ") + to_string(input->type);
+  }
+  return text;
+}
+
 /// Looks for recipes that, one upon the other, leave only nodes that fit.
 class Search {
  public:
   Search(const Table& table, ir::Model& model) : table_(table), model_(model) {}
 
   std::vector<std::string> assumptions;
+  /// Whether a greater depth might have found more.
+  bool was_cut_short = false;
 
   /// Leaves no new node behind if it fails.
   Values attempt(const Remedy& remedy, Node& node, const Flaw& flaw, int depth) {
@@ -202,10 +244,14 @@ class Search {
     const auto repeats = [&](const auto& entry) {
       return entry.first->is(node.op()) && entry.second == flaw.reason;
     };
-    if (depth == 0 || std::ranges::any_of(open_, repeats)) return {};
+    if (std::ranges::any_of(open_, repeats)) return {};
+    was_cut_short |= depth == 0;
+    const std::string likeness = formatted("{} {} {}", depth, flaw.reason, outline(node));
+    if (depth == 0 || hopeless_.contains(likeness)) return {};
     for (const Remedy& remedy : remedies()) {
       if (Values results = attempt(remedy, node, flaw, depth); !results.empty()) return results;
     }
+    hopeless_.insert(likeness);
     return {};
   }
 
@@ -213,18 +259,27 @@ class Search {
   ir::Model& model_;
   /// The nodes that are being replaced, each with its flaw.
   std::vector<std::pair<const Node*, std::string>> open_;
+  std::set<std::string> hopeless_;
 };
 
 using Failures = std::map<std::tuple<const Remedy*, Op, std::string>, int>;
 
 Outcome apply(const Remedy& remedy, const Table& table, Assumptions& assumptions, Node& node) {
-  if (node.is(Op::Other) || !node.subgraphs().empty()) return no_match();
-  const auto flaw = find_flaw(table, node);
-  if (!flaw || remedy.recipes(node, *flaw).empty()) return no_match();
+  const auto flaw = node.is(Op::Other) ? std::nullopt : find_flaw(table, node);
+  const std::vector<Recipe> recipes = flaw ? remedy.recipes(node, *flaw) : std::vector<Recipe>();
+  if (recipes.empty()) return no_match();
+  // A copy takes the subgraphs along, so there is no trying and going back.
+  if (!node.subgraphs().empty()) {
+    if (flaw->kind != Kind::Chain || table.find(Op::Identity) == nullptr) return no_match();
+    Builder b(node);
+    std::vector<std::string> none;
+    return replace(node, break_chain({table, node, b, none}).values);
+  }
   int& failures = rewrite::Memo::get<Failures>()[{&remedy, node.op(), flaw->reason}];
   Search search(table, node.graph().model());
   for (size_t i = 0; i < kDepths.size() && (i == 0 || failures < kMostFailures); ++i) {
     const Values results = search.attempt(remedy, node, *flaw, kDepths.at(i));
+    if (results.empty() && !std::exchange(search.was_cut_short, false)) break;
     if (results.empty()) continue;
     assumptions.insert(search.assumptions.begin(), search.assumptions.end());
     failures = 0;
@@ -238,6 +293,14 @@ Outcome apply(const Remedy& remedy, const Table& table, Assumptions& assumptions
 Outcome apply_within(const Table& table, const rewrite::Rule& rule, Builder& b, Node& node) {
   const size_t first = b.model().node_count();
   Outcome outcome = rule.apply(b, node);
+  for (const rewrite::Replacement& change : outcome.patch) {
+    const auto closes_chain = [&](const ir::Use& use) {
+      return find_misread_chain(table, *use.node, change.to) != nullptr &&
+             find_misread_chain(table, *use.node, change.from) == nullptr;
+    };
+    if (node.is(Op::Identity) && std::ranges::any_of(change.from->uses(), closes_chain))
+      return no_match();
+  }
   if (outcome.patch.empty() || node.is(Op::Other) || !node.subgraphs().empty()) return outcome;
   const bool was_flawed = find_flaw(table, node).has_value();
   for (size_t id = first; id < b.model().node_count(); ++id) {

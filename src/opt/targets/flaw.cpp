@@ -153,6 +153,30 @@ std::string check_types(const Table& table, const Entry& entry, const Node& node
   return {};
 }
 
+bool comes_from(const Value* value, std::span<const Op> chain) {
+  if (chain.empty() || value == nullptr) return chain.empty();
+  if (chain.back() == Op::Return) return value->is_graph_output();
+  const Node* last = value->producer(chain.back());
+  return last != nullptr && std::ranges::any_of(last->inputs(), [&](const Value* input) {
+           return comes_from(input, chain.first(chain.size() - 1));
+         });
+}
+
+std::string check_chains(const Table& table, const Node& node) {
+  const std::vector<Op>* chain = nullptr;
+  for (const Value* input : node.inputs()) {
+    if (chain == nullptr) chain = find_misread_chain(table, node, input);
+  }
+  for (const Value* output : node.outputs()) {
+    if (chain == nullptr && output != nullptr && output->is_graph_output())
+      chain = find_misread_chain(table, node.graph().end(), output);
+  }
+  if (chain == nullptr) return {};
+  std::vector<std::string> steps;
+  for (const Op op : *chain) steps.emplace_back(op == Op::Return ? "output" : name(op));
+  return formatted("the chain {} may be misread", join(steps, " > "));
+}
+
 std::string check_custom(const Table& table, const Node& node) {
   if (ir::find_function(node) != nullptr || table.custom_operators.contains(qualified_name(node)))
     return {};
@@ -172,7 +196,8 @@ bool has_too_wide_indices(const Table& table, const Node& node, size_t input) {
   const Value* value = node.input(input);
   if (value == nullptr || value->dtype() != DType::Int64 || takes(table.types, DType::Int64))
     return false;
-  // Slice's constant bounds are arguments, as a shape is.
+  // Constant bounds and axes are arguments, as a shape is.
+  if (node.is(Op::Pad) && value->constant() != nullptr) return false;
   if (node.is(Op::Slice) &&
       std::ranges::all_of(node.inputs().begin() + 1, node.inputs().end(),
                           [](const Value* bound) { return bound == nullptr || bound->constant(); }))
@@ -187,6 +212,15 @@ bool has_too_wide_indices(const Table& table, const Node& node, size_t input) {
 int64_t highest_rank(const Table& table, const Node& node) {
   const Entry* entry = table.find(node.op());
   return std::min(table.max_rank, entry != nullptr ? entry->ranks.max : table.max_rank);
+}
+
+const std::vector<Op>* find_misread_chain(const Table& table, const Node& reader,
+                                          const Value* value) {
+  for (const std::vector<Op>& chain : table.misread_chains) {
+    if (reader.is(chain.back()) && comes_from(value, std::span(chain).first(chain.size() - 1)))
+      return &chain;
+  }
+  return nullptr;
 }
 
 std::string qualified_name(const Node& node) {
@@ -212,8 +246,9 @@ std::optional<Flaw> find_flaw(const Table& table, const Node& node) {
     if (!form->holds(node) && found(Kind::Form, std::string(form->demand), form)) return flaw;
   }
   if (!found(Kind::Argument, check_arguments(*entry, node)) &&
-      !found(Kind::Rank, check_ranks(table, *entry, node)))
-    found(Kind::Type, check_types(table, *entry, node));
+      !found(Kind::Rank, check_ranks(table, *entry, node)) &&
+      !found(Kind::Type, check_types(table, *entry, node)))
+    found(Kind::Chain, check_chains(table, node));
   return flaw;
 }
 

@@ -10,7 +10,7 @@
 namespace onnxsmith::opt::targets {
 
 struct Flaw {
-  enum class Kind : uint8_t { Operator, Form, Argument, Rank, Type };
+  enum class Kind : uint8_t { Operator, Form, Argument, Rank, Type, Chain };
   Kind kind = Kind::Operator;
   std::string reason;
   /// Set for `Kind::Form`.
@@ -28,6 +28,10 @@ bool computes_in(const Table& table, const ir::Node& node, DType dtype);
 bool has_too_wide_indices(const Table& table, const ir::Node& node, size_t input);
 /// The highest rank that the table allows the node's operands.
 int64_t highest_rank(const Table& table, const ir::Node& node);
+
+/// The chain that the consumer would misread if `reader` read `value`; null if there is none.
+const std::vector<ir::Op>* find_misread_chain(const Table& table, const ir::Node& reader,
+                                              const ir::Value* value);
 
 /// "Name" or "domain::Name".
 std::string qualified_name(const ir::Node& node);

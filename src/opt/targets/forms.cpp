@@ -80,28 +80,41 @@ Written count_axis_from_front(const Draft& d) {
   return d.again(d.node.inputs(), attributes);
 }
 
+const Value* without_casts(const Value* value) {
+  while (const Node* cast = value->producer(Op::Cast)) value = cast->input(0);
+  return value;
+}
+
 /// Judged by the node that computes them, if their elements are not known.
 bool has_nonnegative_indices(const Node& node) {
   const Value* indices = node.input(1);
   if (const Tensor* constant = indices->constant())
     return std::ranges::all_of(constant->to_ints(), [](int64_t index) { return index >= 0; });
-  while (const Node* cast = indices->producer(Op::Cast)) indices = cast->input(0);
-  const Node* source = indices->producer();
+  const Node* source = without_casts(indices)->producer();
   if (source == nullptr) return false;
   if (source->is(Op::Mod)) return source->attributes.integer("fmod", 0) == 0;
+  if (source->is(Op::Where)) {
+    const Node* sum = without_casts(source->input(1))->producer(Op::Add);
+    return sum != nullptr && without_casts(sum->input(0)) == without_casts(source->input(2));
+  }
   return source->is(Op::ArgMax) || source->is(Op::ArgMin) ||
-         (source->is(Op::TopK) && indices->index() == 1);
+         (source->is(Op::TopK) && without_casts(indices)->index() == 1);
 }
 
 Written wrap_negative_indices(const Draft& d) {
   const Array x = d.input();
   const Array indices = d.input(1).to(DType::Int64);
+  const auto wrapped = [&](const Array& size) {
+    if (d.table.find(Op::Mod) != nullptr) return d.with_input(1, indices % size);
+    const Array negative = indices < 0;
+    return d.with_input(1, where(negative, indices + size, indices));
+  };
   if (!d.node.is(Op::GatherND) && !d.node.is(Op::ScatterND))
-    return d.with_input(1, indices % x.dim(d.axis(0)));
+    return wrapped(indices.like(x.dim(d.axis(0))));
   const auto depth = indices.dim(-1).constant();
   const int64_t first = d.integer("batch_dims", 0);
   if (!depth || first < 0 || first + *depth > x.rank()) return {};
-  return d.with_input(1, indices % x.with(d.b.vector(std::span(x.shape()).subspan(first, *depth))));
+  return wrapped(x.with(d.b.vector(std::span(x.shape()).subspan(first, *depth))));
 }
 
 bool has_full_indices(const Node& node) {
@@ -158,6 +171,53 @@ Written raise_mask_rank(const Draft& d) {
   return d.with_input(3, d.input(3).unsqueeze(ops::all_axes(4 - d.input(3).rank())));
 }
 
+bool has_ordered_bounds(const Node& node) {
+  const auto bounds = ops::as_clip(node);
+  return !bounds || !bounds->min || !bounds->max || *bounds->min <= *bounds->max;
+}
+
+Written order_bounds(const Draft& d) { return d.has(2) ? d.with_input(1, d.input(2)) : Values(); }
+
+bool has_indices_only_of_images(const Node& node) {
+  return node.output(1) == nullptr || !node.input(0)->has_shape() || node.input(0)->rank() == 4;
+}
+
+/// Scalar constants aside.
+bool is_broadcast(const Value* operand, const Node& node) {
+  return operand->has_shape() && node.output()->has_shape() &&
+         operand->shape() != node.output()->shape() && !ops::constant_scalar(operand);
+}
+
+bool has_equal_shapes(const Node& node) {
+  return std::ranges::none_of(node.inputs(), [&](const Value* x) { return is_broadcast(x, node); });
+}
+
+bool has_full_residual(const Node& node) {
+  const auto is_convolved = [](const Value* x) {
+    if (const Node* norm = x->producer(Op::BatchNormalization)) x = norm->input(0);
+    return x->producer(Op::Conv) != nullptr || x->producer(Op::ConvTranspose) != nullptr;
+  };
+  return has_equal_shapes(node) || std::ranges::none_of(node.inputs(), is_convolved) ||
+         std::ranges::any_of(node.inputs(), &Value::constant);
+}
+
+Written expand_operands(const Draft& d) {
+  Values inputs = d.node.inputs();
+  for (Value*& input : inputs) {
+    if (is_broadcast(input, d.node)) input = Array(d.b, input).expand(d.result_shape()).value();
+  }
+  return d.b.copy(d.node, inputs);
+}
+
+bool has_channel_slopes(const Node& node) {
+  const Value* x = node.input(0);
+  const Value* slopes = node.input(1);
+  if (!x->has_shape() || !slopes->has_shape()) return true;
+  const Expr count = sym::product(slopes->shape());
+  return count == 1 ||
+         (x->rank() > 1 && slopes->rank() >= x->rank() - 1 && slopes->dim(1 - x->rank()) == count);
+}
+
 rewrite::Rule as_rule(const Form& form) {
   return {form.rule, form.summary, Exactness::Rounding, form.operators,
           [form](Builder& b, Node& node) {
@@ -175,6 +235,10 @@ rewrite::Rule as_rule(const Form& form) {
 std::span<const Form> forms() {
   using enum Op;
   static const std::vector<Op> windows = {Conv, ConvTranspose, AveragePool, MaxPool, LpPool};
+  static const std::vector<Op> broadcasting = {
+      Add, Sub,   Mul,   Div,   Pow,  Max,     Min,         Sum,
+      Mod, PRelu, Where, Equal, Less, Greater, LessOrEqual, GreaterOrEqual,
+      And, Or,    Xor};
   static const std::vector<Form> all = {
       {"explicit_window", "it needs kernel_shape, strides and pads, without auto_pad", windows,
        has_explicit_window, "spell_out_window",
@@ -210,14 +274,8 @@ std::span<const Form> forms() {
        "move_constant_operand_second",
        "c + x -> x + c, for any operator that commutes",
        swap_operands},
-      {"equal_ranks",
-       "its operands need equal ranks",
-       {Add, Sub, Mul, Div, Pow, Max, Min, Sum, Mod, PRelu, Where, Equal, Less, Greater,
-        LessOrEqual, GreaterOrEqual, And, Or, Xor},
-       has_equal_ranks,
-       "align_ranks",
-       "Operands that broadcast -> the same, with leading axes of size 1",
-       align_ranks},
+      {"equal_ranks", "its operands need equal ranks", broadcasting, has_equal_ranks, "align_ranks",
+       "Operands that broadcast -> the same, with leading axes of size 1", align_ranks},
       {"nonnegative_axis",
        "its axis must not be negative",
        {ArgMax, ArgMin, Concat, Flatten, Gather, GatherElements, LayerNormalization, LogSoftmax,
@@ -253,13 +311,42 @@ std::span<const Form> forms() {
        has_full_mask,
        "raise_mask_rank",
        "Attention(q, k, v, mask) -> the same, with a mask of four axes",
-       raise_mask_rank}};
+       raise_mask_rank},
+      {"ordered_bounds",
+       "its lower bound must not exceed the upper",
+       {Clip},
+       has_ordered_bounds,
+       "order_clip_bounds",
+       "Clip(x, low, high) with low > high -> Clip(x, high, high)",
+       order_bounds},
+      {"indices_of_images",
+       "it gives indices only for four axes",
+       {MaxPool},
+       has_indices_only_of_images,
+       "pool_as_image",
+       "MaxPool of one axis, with indices -> of two",
+       raise_rank},
+      {"equal_shapes", "its operands need equal shapes", broadcasting, has_equal_shapes,
+       "expand_operands", "Operands that broadcast -> the same, expanded", expand_operands},
+      {"full_residual",
+       "what it adds to a convolution needs the same shape",
+       {Add, Sum},
+       has_full_residual,
+       "expand_residual",
+       "Conv(x) + r -> Conv(x) + Expand(r)",
+       expand_operands},
+      {"channel_slopes",
+       "it needs one slope, or one for each channel",
+       {PRelu},
+       has_channel_slopes}};
   return all;
 }
 
 Rules form_rules() {
   Rules rules;
-  for (const Form& form : forms()) rules.push_back(as_rule(form));
+  for (const Form& form : forms()) {
+    if (form.remedy != nullptr) rules.push_back(as_rule(form));
+  }
   rules.push_back(as_rule({.operators = {Op::InstanceNormalization},
                            .holds = [](const Node&) { return false; },
                            .rule = "decompose_instance_norm",

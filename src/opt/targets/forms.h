@@ -15,7 +15,7 @@ struct Form {
   std::string_view demand;
   std::vector<Op> operators;
   bool (*holds)(const Node& node) = nullptr;
-  /// The rule that brings a node into the form.
+  /// The rule that brings a node into the form. Without one, it is composed of other operators.
   std::string_view rule, summary;
   Written (*remedy)(const Draft& d) = nullptr;
 };

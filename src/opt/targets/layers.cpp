@@ -75,11 +75,11 @@ Written lp_norm(const Draft& d) {
 }
 
 Written softmax(const Draft& d) {
-  const auto axis = ops::softmax_axis(d.node);
-  if (!axis) return {};
-  const Array x = d.input() - d.input().reduce(Op::ReduceMax, {*axis}, true);
+  const Ints axes =
+      d.b.opset() < 13 ? emit::axes_from(d.axis(1), d.input().rank()) : Ints{d.axis(-1)};
+  const Array x = d.input() - d.input().reduce(Op::ReduceMax, axes, true);
   const Array powers = x.apply(Op::Exp);
-  const Array total = powers.sum({*axis}, true);
+  const Array total = powers.sum(axes, true);
   return d.node.is(Op::Softmax) ? powers / total : x - total.apply(Op::Log);
 }
 

@@ -15,6 +15,8 @@ constexpr int64_t kMostPieces = 64;
 
 Written view_by_reshape(const Draft& d) { return d.input().reshape(d.result_shape()); }
 
+Written count_by_shape(const Draft& d) { return d.b.integer(sym::product(d.input().shape())); }
+
 Written split_by_slices(const Draft& d) {
   const auto split = ops::as_split(d.node);
   if (!split) return {};
@@ -198,6 +200,7 @@ Written unpool_by_scatter(const Draft& d) {
 void add_layout_recipes(Recipes& all) {
   using enum Op;
   all.add({Flatten, Squeeze, Unsqueeze}, {view_by_reshape});
+  all.add({Size}, {count_by_shape});
   all.add({Split}, {split_by_slices});
   all.add({Gather}, {gather_by_slices});
   all.add({Slice}, {slice_by_gather});

@@ -186,7 +186,8 @@ Written remainder(const Draft& d) {
   const Array y = d.input(1);
   if (of_floats(d)) return {};
   const auto truncated = [&](const Array& dividend) { return dividend - dividend / y * y; };
-  return d.integer("fmod", 0) != 0 ? truncated(x) : truncated(truncated(x) + y);
+  return d.integer("fmod", 0) != 0 || is_unsigned(x.dtype()) ? truncated(x)
+                                                             : truncated(truncated(x) + y);
 }
 
 }  // namespace
@@ -205,7 +206,7 @@ void add_pointwise_recipes(Recipes& all) {
   all.add({Pow}, {constant_power});
   all.add({Sqrt}, {[](D d) -> Written { return power(d.input(), 0.5); }});
   all.add({Mod}, {remainder});
-  all.add({Abs}, {[](D d) -> Written { return maximum(d.input(), -d.input()); },
+  all.add({Abs}, {[](D d) -> Written { return is_unsigned(d.input().dtype()) ? d.input() : maximum(d.input(), -d.input()); },
                   [](D d) -> Written { return leak(d.input(), d.input().like(-1)); }});
   all.add({Sign}, {sign});
   all.add({Ceil}, {[](D d) -> Written { return -(-d.input()).apply(Floor); }});

@@ -79,7 +79,7 @@ Written lower_broadcast(const Draft& d, int64_t kept) {
   std::vector<Shape> leading;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!d.has(i) || d.input(i).rank() == kept) continue;
-    if (d.input(i).rank() < kept) return {};
+    if (d.input(i).rank() < kept || d.input(i).rank() > d.node.output()->rank()) return {};
     const Shape& shape = d.input(i).shape();
     shaped.push_back(i);
     leading.push_back(padded_to({shape.begin(), shape.end() - kept}, result.size()));

@@ -84,8 +84,9 @@ void add_layer_recipes(Recipes& all);
 void add_layout_recipes(Recipes& all);
 void add_window_recipes(Recipes& all);
 void add_resize_recipes(Recipes& all);
-/// As older opsets spell the node, and then as ONNX defines it.
-std::vector<Recipe> borrowed_recipes(const Node& node);
+/// As older opsets spell the node, and then as ONNX defines it. Opsets that have its operator count
+/// only if that `may_stay`.
+std::vector<Recipe> borrowed_recipes(const Node& node, bool may_stay);
 
 /// What `write` makes of the node's inputs where the opset is `opset`, in the node's own opset.
 Values write_in_opset(const Draft& d, int opset, const std::function<Values(const Draft&)>& write);

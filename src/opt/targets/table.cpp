@@ -17,6 +17,7 @@ using Names = std::vector<std::string>;
 
 constexpr int kFormat = 1;
 constexpr int kDeepestNesting = 16;
+constexpr size_t kLongestChain = 12;
 
 /// A JSON value, and where it stands: "operators.Conv.types".
 struct Field {
@@ -211,6 +212,22 @@ void read_operators(const Field& field, Table& table) {
   }
 }
 
+void read_chains(const Field& list, Table& table) {
+  table.misread_chains.clear();
+  for (const Field& item : list.list()) {
+    const std::string text = item.text();
+    std::vector<ir::Op> chain;
+    for (const std::string_view word : split(text, ' ')) {
+      if (word == "output") chain.push_back(ir::Op::Return);
+      if (word != "output")
+        std::ranges::copy(named_operators(list, std::string(word)), std::back_inserter(chain));
+    }
+    if (chain.size() < 2 || chain.size() > kLongestChain)
+      item.reject("chains of 2 to 12 operators");
+    table.misread_chains.push_back(std::move(chain));
+  }
+}
+
 void read_plugins(const Field& list, Table& table) {
   Names known;
   for (const auto plugin : {ops::Plugin::GroupNorm, ops::Plugin::LayerNorm,
@@ -259,6 +276,7 @@ Table read_table(const Json& json, std::string_view name) {
                       {"max_rank", [&](const Field& f) { table.max_rank = f.count(); }},
                       {"static_shapes", [&](const Field& f) { table.static_shapes = f.flag(); }},
                       {"operators", [&](const Field& f) { read_operators(f, table); }},
+                      {"misread_chains", [&](const Field& f) { read_chains(f, table); }},
                       {"custom_operators", read_custom},
                       {"extensible", [&](const Field& f) { table.extensible = f.flag(); }},
                       {"plugins", [&](const Field& f) { read_plugins(f, table); }},

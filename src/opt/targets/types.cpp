@@ -24,13 +24,14 @@ Value* convert(const Draft& d, size_t index, DType to) {
   const Tensor* constant = d.node.input(index)->constant();
   if (constant == nullptr || constant->dtype() != DType::Int64 || holds_exactly(to, DType::Int64))
     return d.input(index).to(to).value();
-  const bool is_bound =
-      d.node.is(Op::Clip) || d.node.is(Op::Min) || d.node.is(Op::Max) || d.node.is(Op::Slice);
+  const bool is_bound = d.node.is(Op::Clip) || d.node.is(Op::Min) || d.node.is(Op::Max) ||
+                        (d.node.is(Op::Slice) && index > 0);
   const int64_t limit = to == DType::Int32 ? INT32_MAX : 1 << 24;
   Ints numbers = constant->to_ints();
   for (int64_t& number : numbers) {
     const int64_t held = std::clamp(number, -limit - 1, limit);
-    if (held != number && !(is_bound && index > 0)) unsupported("a constant is too large");
+    const bool is_endless = number >= INT64_MAX - 1 || number <= INT64_MIN + 1;
+    if (held != number && !is_endless && !is_bound) unsupported("a constant is too large");
     number = held;
   }
   return d.b.constant(Tensor::from_ints(to, constant->dims(), numbers));
