@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections import Counter
 
 import numpy as np
@@ -24,6 +23,10 @@ both_shapes = pytest.mark.parametrize("dynamic", [False, True], ids=["static", "
 
 def operators(optimizer):
     return Counter(node.op for node in optimizer.graph.nodes)
+
+
+def files_in(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def assert_unchanged(optimizer, source, **sizes):
@@ -256,7 +259,7 @@ def test_export_onnx(tmp_path, options, name):
     model, x, folder = Switching(4, 2), torch.from_numpy(X), tmp_path / "new" / "földer"
     axes = {key: {0: "batch"} for key in "xab"}
     path = export_onnx(folder, model, ["x"], [x] if options else x, ["a", "b"], axes, **options)
-    assert path == str(folder / name) and os.listdir(folder) == [name]
+    assert path == str(folder / name) and files_in(folder) == [name]
     written = onnx.load(path)
     notes = options.get("notes")
     text = notes if isinstance(notes, str) else json.dumps(notes)
@@ -270,7 +273,7 @@ def test_export_onnx(tmp_path, options, name):
 def test_notes_with_nan_are_refused_first(tmp_path):
     with pytest.raises(ValueError, match="JSON"):
         export_onnx(tmp_path, Switching(4, 2), ["x"], torch.ones(4), ["a"], None, notes=[np.nan])
-    assert not os.listdir(tmp_path)
+    assert not files_in(tmp_path)
 
 
 def test_onnx_simplify_is_reused_until_the_source_changes(path):
@@ -295,7 +298,7 @@ def test_onnx_simplify_runs_registered_functions(path, registry):
 
     model = onnx.load(onnx_simplify(path, ["x"], [torch.from_numpy(X)]))
     assert model.graph.output[0].name == "scores"
-    assert sorted(os.listdir(path.parent)) == ["m.onnx", "m.sim.onnx"]
+    assert files_in(path.parent) == ["m.onnx", "m.sim.onnx"]
 
 
 def test_a_failed_check_is_a_runtime_error(path, monkeypatch):
@@ -305,4 +308,4 @@ def test_a_failed_check_is_a_runtime_error(path, monkeypatch):
     monkeypatch.setattr(rfdetr._files, "optimize", differs)
     with pytest.raises(RuntimeError, match="'y' differs"):
         onnx_simplify(path, ["x"], torch.from_numpy(X))
-    assert os.listdir(path.parent) == ["m.onnx"]
+    assert files_in(path.parent) == ["m.onnx"]

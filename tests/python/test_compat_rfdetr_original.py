@@ -12,6 +12,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from rfdetr_models import HEADS, evaluate, feeds, traced
 
+import onnxsmith
 from onnxsmith.compat import rfdetr as ours
 
 pytestmark = [pytest.mark.sweep, pytest.mark.filterwarnings("ignore")]
@@ -38,45 +39,41 @@ def nano():
     return detector
 
 
-def agreeing_share(session, model, images):
-    """Of the images. In the others, rounding has swapped two proposals of equal score."""
-    agrees = []
-    with torch.no_grad():
-        expected = model(images)
-    actual = session.run(None, {"input": images.numpy()})
-    assert [output.shape for output in actual] == [output.shape for output in expected]
-    for index in range(len(images)):
-        errors = [
-            abs(a[index] - e[index].numpy()).max() / e.abs().max()
-            for a, e in zip(actual, expected, strict=True)
-        ]
-        agrees.append(max(errors) < 1e-4)
-    return np.mean(agrees)
+def assert_matches(path, model, images, monkeypatch):
+    """Rounding may swap two proposals, so PyTorch takes the file's order, if that is as good."""
+    graph = onnxsmith.load(path)
+    count = len(graph.outputs)
+    graph.outputs += [node.outputs[1] for node in graph.find("TopK")]
+    results = reference.load(bytes(graph)).run(None, {"input": images.numpy()})
+    orders, topk = map(torch.from_numpy, results[count:]), torch.topk
+
+    def follow(scores, k, dim):
+        best, order = topk(scores, k, dim)[0], next(orders)
+        assert_allclose(scores.gather(dim, order), best, atol=1e-5 * best.abs().max().item())
+        assert all(len(set(row)) == k for row in order.tolist())
+        return best, order
+
+    with torch.no_grad(), monkeypatch.context() as patch:
+        patch.setattr(torch, "topk", follow)
+        for actual, expected in zip(results[:count], model(images), strict=True):
+            assert_allclose(actual, expected, atol=1e-4 * expected.abs().max().item())
 
 
 @pytest.mark.parametrize("backbone_only", [False, True], ids=["whole", "backbone"])
-def test_nano(nano, backbone_only, onnx_path):
-    from rfdetr.export.prepare import prepare_export_graph
+def test_nano(nano, backbone_only, onnx_path, monkeypatch):
+    from rfdetr.export._backend import _BackboneExport
 
-    prepared = prepare_export_graph(
-        copy.deepcopy(nano.model.model),
-        nano.model_config,
-        shape=(384, 384),
-        device="cpu",
-        dynamic_batch=not backbone_only,
-        backbone_only=backbone_only,
-    )
-    model, names = prepared.model, prepared.input_names
+    model, names, outputs = copy.deepcopy(nano.model.model).eval(), ["input"], ("dets", "labels")
+    axes = {name: {0: "batch"} for name in (*names, *outputs)}
+    if backbone_only:
+        model.export()
+        model, outputs, axes = _BackboneExport(model.backbone[0]), ("features",), None
     images = torch.randn(4, 3, 384, 384, generator=torch.Generator().manual_seed(0))
-    arguments = (names, images[:1], prepared.output_names, prepared.dynamic_axes, backbone_only)
-    path = ours.export_onnx(onnx_path.parent, model, *arguments)
+    folder = onnx_path.parent
+    path = ours.export_onnx(folder, model, names, images[:1], outputs, axes, backbone_only)
     for file in (path, ours.onnx_simplify(path, names, images[:1])):
-        session = reference.load(onnx.load(file))
-        assert tuple(output.name for output in session.get_outputs()) == prepared.output_names
-        if backbone_only:
-            assert agreeing_share(session, model, images[1:2]) == 1
-        else:
-            assert agreeing_share(session, model, images[1:]) > 0.5
+        assert tuple(onnxsmith.load(file, mmap=True).output_names) == outputs
+        assert_matches(file, model, images[1:2] if backbone_only else images[1:], monkeypatch)
 
 
 def test_signatures(original):
@@ -120,16 +117,18 @@ def test_rewrites(original):
         ("common_opt",),
         ("adjustAddNode",),
         ("insert_groupnorm_plugin",),
-        ("insert_layernorm_plugin",),
         ("insert_fmhca_plugin", HEADS, 80),
         ("insert_fmha_plugin", HEADS),
+        ("insert_layernorm_plugin",),
     ]
     theirs, mine = original.OnnxOptimizer(copy.deepcopy(model)), ours.OnnxOptimizer(model)
     assert [n.name for n in mine.graph.nodes] == [n.name for n in theirs.graph.nodes]
     assert set(mine.graph.tensors()) == set(theirs.graph.tensors())
     for name, *arguments in steps:
         assert getattr(mine, name)(*arguments) == getattr(theirs, name)(*arguments), name
-    assert Counter(n.op for n in mine.graph.nodes) == Counter(n.op for n in theirs.graph.nodes)
+    # The original drops the node before a LayerNorm, unless that is an Add.
+    counts = [Counter(node.op for node in side.graph.nodes) for side in (mine, theirs)]
+    assert counts[0] == counts[1] + Counter(Relu=1)
     for node in theirs.graph.nodes:
         if node.name.startswith(("MatMul_", "Reshape_", "fMH", "GroupNormN", "LayerNormN")):
             assert mine.graph.find(node.op, name=node.name)

@@ -64,7 +64,7 @@ def test_reading(g):
         (lambda g: g.node("first").inputs.clear(), "lacks the input"),
         (lambda g: g.node("act").outputs.clear(), "keeps its outputs"),
         (lambda g: g.nodes.pop(), "graph.remove"),
-        (lambda g: g.value("x").shape.append(1), "whole shape"),
+        (lambda g: g.value("a").shape.append(1), "is inferred"),
         (lambda g: setattr(g.node("act"), "op", "Add"), "lacks the input"),
         (lambda g: setattr(g.value("a"), "name", "b"), "already has the name"),
         (lambda g: setattr(g.value("a"), "shape", [1]), "is inferred"),
@@ -138,6 +138,14 @@ def test_change_operator_attribute_and_input(g):
     gives(g, np.maximum(A, 0) @ -V)
 
 
+def test_lists_write_through_but_their_copies_do_not(g):
+    flipped = g.op("Transpose", g.outputs.pop(), perm=[0, 1])
+    g.outputs.append(flipped)
+    flipped.producer.attrs["perm"].reverse()
+    copy.copy(flipped.producer.inputs).clear()
+    gives(g, (B @ V).T)
+
+
 def test_weights_change_their_shapes_one_after_the_other(g):
     w, v = g.value("w"), g.value("v")
     with pytest.raises(ValueError, match="read-only"):
@@ -200,7 +208,7 @@ def test_build_from_nothing():
 
 
 def test_rename_and_fix_an_input(g):
-    g.inputs[0].shape = [3, 4]
+    g.inputs[0].shape[0] = 3
     g.outputs[0].name = "scores: 0/1"
     g.add_output("a")
     model = g.to_onnx()

@@ -51,7 +51,7 @@ def to_attribute(item: Any) -> Any:
 def _is_plain(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return all(_is_plain(x) for x in item)
-    return type(item) in (bool, int, float)
+    return isinstance(item, int | float)
 
 
 def _plain_numbers(item: Any) -> _native.Tensor:
@@ -68,7 +68,7 @@ def _plain_numbers(item: Any) -> _native.Tensor:
 
 def _sizes_vector(graph: _graph.Graph, sizes: list[Any]) -> _value.Value:
     """From integers, and values that hold one."""
-    parts = []
+    parts: list[Any] = []
     for size in sizes:
         if isinstance(size, _value.Value):
             wide = size if size.onnx_dtype == _INT64 else graph.op("Cast", size, to=_INT64)

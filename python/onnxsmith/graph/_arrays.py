@@ -84,7 +84,7 @@ def to_array(tensor: _native.Tensor) -> Array:
     import numpy as np
 
     name, dims, elements = _native.Workspace.elements(tensor)
-    dtype = numpy_dtype(name)
+    dtype = np.dtype(numpy_dtype(name))
     if isinstance(elements, list):
         array = np.array(elements, dtype)
     elif bits := _PACKED_BITS.get(name):

@@ -10,7 +10,7 @@ from .._errors import Error
 from . import _arguments, _graph, _node
 from ._arrays import TensorAttribute, to_array
 from ._handles import to_name
-from ._live_list import read_only
+from ._live_list import LiveList, read_only
 
 
 class Attributes(MutableMapping[str, Any]):
@@ -26,7 +26,7 @@ class Attributes(MutableMapping[str, Any]):
         return len(list(iter(self)))
 
     def __contains__(self, name: object) -> bool:
-        return name in iter(self)
+        return name in list(self)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
@@ -34,7 +34,10 @@ class Attributes(MutableMapping[str, Any]):
         node = self._node
         if graphs := node._handles.all(_graph.Graph, node._native.subgraphs(node._id, name)):
             return graphs[0] if len(graphs) == 1 else read_only(graphs, "edit the graphs' nodes")
-        return _to_python(node._native.attribute(node._id, name))
+        value = self._read(name)
+        if not isinstance(value, list):
+            return value
+        return LiveList(lambda: self._read(name), lambda items: self.update({name: items}))
 
     def __setitem__(self, name: str, value: Any) -> None:
         if isinstance(value, _graph.Graph) and self.get(name) is value:
@@ -49,6 +52,9 @@ class Attributes(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+    def _read(self, name: str) -> Any:
+        return _to_python(self._node._native.attribute(self._node._id, name))
 
 
 class Metadata(MutableMapping[str, str]):
@@ -80,7 +86,5 @@ class Metadata(MutableMapping[str, str]):
 
 def _to_python(value: Any) -> Any:
     if isinstance(value, list):
-        return read_only(
-            [_to_python(item) for item in value], "assign a whole list to the attribute"
-        )
+        return [_to_python(item) for item in value]
     return TensorAttribute(to_array(value)) if isinstance(value, _native.Tensor) else value

@@ -33,6 +33,10 @@ class LiveList(list[T]):
         self._read = read
         self._write = write
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a plain list."""
+        return list, (list(self),)
+
 
 def read_only(items: list[T], way_out: str) -> list[T]:
     def refuse(_: list[T]) -> None:

@@ -8,7 +8,7 @@ from .._errors import Error
 from . import _node
 from ._arrays import Array, Shape, numpy_dtype, to_array, to_dtype_code, to_shape, to_tensor
 from ._handles import Handle, to_name
-from ._live_list import read_only
+from ._live_list import LiveList, read_only
 
 if TYPE_CHECKING:
     import numpy as np
@@ -45,12 +45,13 @@ class Value(Handle):
     @property
     def shape(self) -> Shape | None:
         """Sizes, formulas such as "2*batch", or None. It can be set where `dtype` can."""
-        shape = self._native.shape(self._id)
-        return None if shape is None else read_only(shape, "assign a whole shape")
+        if self._native.shape(self._id) is None:
+            return None
+        return LiveList(lambda: self._native.shape(self._id) or [], self._set_shape)
 
     @shape.setter
     def shape(self, shape: Sequence[int | str | None] | None) -> None:
-        self._native.set_type(self._id, self.onnx_dtype, to_shape(shape))
+        self._set_shape(shape)
 
     @property
     def is_constant(self) -> bool:
@@ -107,6 +108,9 @@ class Value(Handle):
     def o(self, consumer_idx: int = 0, tensor_idx: int = 0) -> Value | None:
         """An output of a reader."""
         return self.readers[consumer_idx].outputs[tensor_idx]
+
+    def _set_shape(self, shape: Sequence[int | str | None] | None) -> None:
+        self._native.set_type(self._id, self.onnx_dtype, to_shape(shape))
 
     def _describe(self) -> str:
         shape = "" if self.shape is None else self.shape

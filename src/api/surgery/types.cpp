@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/inner_types.h"
 #include "api/surgery/editor.h"
 #include "api/surgery/parts.h"
 #include "base/error.h"
+#include "io/type_proto.h"
 #include "ops/forms.h"
 #include "ops/infer.h"
 
@@ -111,20 +113,11 @@ void check_edits(ir::Model& model, ir::Model& original) {
   }
 }
 
-bool declares_inner_types(const ir::Graph& graph) {
-  return std::ranges::any_of(all_values(graph), [](const ir::Value* value) {
-    return value->producer() != nullptr && !value->is_graph_output() &&
-           !value->declaration.type.empty();
-  });
-}
-
-/// Nothing could infer the results of unknown operators again, so those stay.
-void forget_inner_types(const ir::Graph& graph) {
+/// Nothing could infer what the user has said about them.
+void declare_foreign_results(const ir::Graph& graph) {
   for (ir::Value* value : all_values(graph)) {
-    if (value->producer() == nullptr || value->is_graph_output() || is_foreign_result(*value))
-      continue;
-    value->type = {};
-    value->declaration.type.clear();
+    if (is_foreign_result(*value) && value->declaration.type.empty())
+      value->declaration.type = io::encode_type(value->type);
   }
 }
 
@@ -221,6 +214,7 @@ std::unique_ptr<ir::Model> Editor::finish(const FinishOptions& options) {
   std::unique_ptr<ir::Model> copy = inferred_copy();
   drop_outdated_declarations(*copy, *original_);
   if (options.check) check_edits(*copy, *original_);
+  declare_foreign_results(copy->graph());
   if (!options.value_info.value_or(declares_inner_types(original_->graph())))
     forget_inner_types(copy->graph());
   return copy;

@@ -94,7 +94,7 @@ def insert_plugin(graph: Graph, site: Site, index: int, sm: int) -> tuple[bool, 
     split = plugin.i(-1)
     if split.op == "Reshape" and len(split.i().output.shape or ()) == 3:
         split.name = f"Reshape_{index}"
-        split.inputs[1] = [0, 0, site.heads, len(parts), site.head_size]
+        split.inputs[1] = graph.constant([0, 0, site.heads, len(parts), site.head_size])
         split.attrs.clear()
         product = split.i() if split.i().op == "MatMul" else split.i().i()
         _name_projection(graph.cleanup(), product, f"{parts}_{index}")

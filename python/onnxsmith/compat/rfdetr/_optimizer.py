@@ -59,13 +59,10 @@ class OnnxOptimizer:
 
     def __init__(self, input: Model, severity: int | None = None) -> None:
         self.severity = self.INFO if severity is None else severity
-        is_path = isinstance(input, str | os.PathLike)
         if isinstance(input, str | os.PathLike):
-            input = check_exists(input)
+            self._log(self.INFO, f"load onnx file: {check_exists(input)}")
         self.graph = load(input, freeze_initializers=True)
         self._value_info: bool | None = None
-        if is_path:
-            self._log(self.INFO, f"load onnx file: {input!s}")
 
     def set_severity(self, severity: int) -> None:
         self.severity = severity
@@ -99,10 +96,10 @@ class OnnxOptimizer:
         if len(names) > len(kept) or len(set(names)) < len(names):
             raise Error(f"{names} are no distinct names for {len(kept)} outputs")
         self.graph.outputs = kept
-        # A dropped output, or one that is yet to be renamed, may hold the name.
+        # Another value may hold the name: a dropped output, or one that is yet to be renamed.
         for name in names:
             holder = self.graph.tensors().get(name)
-            if holder is not None and holder in outputs and holder.producer is not None:
+            if holder is not None and holder not in self.graph.inputs:
                 holder.name = f"{name}_{holder._id}"
         for value, name in zip(kept, names, strict=False):
             value.name = name

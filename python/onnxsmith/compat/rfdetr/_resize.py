@@ -63,7 +63,7 @@ def _depends_on(value: Value, node: Node) -> bool:
     later = node.graph.nodes
     reached = {node}
     for other in later[later.index(node) + 1 :]:
-        branches = any(isinstance(item, Graph) for item in other.attrs.values())
+        branches = other.op in ("If", "Loop", "Scan", "SequenceMap")
         if branches or any(x is not None and x.producer in reached for x in other.inputs):
             reached.add(other)
     return value.producer in reached
