@@ -8,7 +8,7 @@ BUILD := build/release
 RUN := $(VENV)/bin/python
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-CPP_FILES = $(shell find src tests examples -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find src tests examples bench -name '*.cpp' -o -name '*.h')
 # Each worker gets one core, so it should not start threads of its own.
 PYTEST := OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses 4 --dist worksteal
 
@@ -28,6 +28,7 @@ demo: build
 
 test: build
 	$(RUN) tools/with_runtime.py $(BUILD)/onnxsmith_tests
+	ONNXSMITH_BASELINE_CPU=1 $(BUILD)/onnxsmith_tests --source-file='*/tensor/*'
 	$(PYTEST)
 
 test-all: test

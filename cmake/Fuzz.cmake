@@ -6,7 +6,9 @@ function(onnxsmith_fuzzer name)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL tests/fuzz/${name}.cpp tests/fuzz/input.cpp ${arg_SOURCES})
   target_include_directories(fuzz_${name} PRIVATE src)
   target_link_libraries(fuzz_${name} PRIVATE onnxsmith_base ${arg_LAYERS} deps::fmt deps::json)
-  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  # Functions that a parser never calls may need higher layers.
+  target_compile_options(fuzz_${name} PRIVATE -ffunction-sections)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 

@@ -75,6 +75,7 @@ class Exporter {
       return without_check();
     }
     ExportCheck check(lowered_, oracle, check_);
+    if (example_.inputs.empty()) example_.inputs = check.example();
     const auto optimized = verify::optimize_checked(
         *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
     if (!optimized.comparison.matches) refuse(optimized, check.diagnose());
@@ -96,7 +97,8 @@ class Exporter {
   std::optional<std::string> foreign_obstacle() const {
     if (lowered_.model->opset_imports.size() < 2) return std::nullopt;
     try {
-      const verify::Subject loaded(*live_copy(), {.provider = options_.check.provider});
+      const verify::Subject loaded(
+          *live_copy(), {.provider = check_.provider, .custom_libraries = check_.custom_libraries});
       return std::nullopt;
     } catch (const Error& error) {
       return formatted("the model has an operator that is not ONNX's own: {}", error.what());

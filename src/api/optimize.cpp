@@ -142,6 +142,7 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   result.nodes = result.after.nodes;
   result.seconds = stopwatch.seconds();
   if (options.report) {
+    ops::infer(*optimized.model);
     write_report(*options.report, rewrite_report("Optimization of " + file_name(source.path),
                                                  result, *optimized.model, options.check));
   }

@@ -11,7 +11,8 @@ verify::SampleOptions sample_options(const RunOptions& options) {
 verify::VerifierOptions verifier_options(const CheckOptions& options) {
   return {.samples = sample_options(options),
           .tolerance = options.tolerance,
-          .provider = options.provider};
+          .provider = options.provider,
+          .custom_libraries = options.custom_libraries};
 }
 
 void record(const verify::Verdict& verdict, const CheckOptions& options, Result& result) {
@@ -22,6 +23,7 @@ void record(const verify::Verdict& verdict, const CheckOptions& options, Result&
   }
   result.verified = verdict.comparison.matches;
   result.max_error = verdict.comparison.max_error;
+  result.output_errors = verdict.comparison.errors;
 }
 
 }  // namespace onnxsmith::api

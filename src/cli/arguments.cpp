@@ -132,9 +132,7 @@ Command parse_arguments(int count, const char* const* arguments, Printing& print
                                        verify_command(),  run_command(),      bench_command(),
                                        inspect_command(), edit_command()};
   commands.push_back(completion_command(commands));
-  for (const CommandSpec& spec : commands) {
-    if (spec.run) add_command(root, spec);
-  }
+  for (const CommandSpec& spec : commands) add_command(root, spec);
   root.add_flag("--json")->group("");
   root.add_flag("-q,--quiet")->group("");
 

@@ -52,10 +52,9 @@ void add_write_flags(Arguments& list, WriteFlags& flags, const std::string& opse
       list.end(),
       {
           option("--opset", &flags.opset, "N", opset_help),
-          option(
-              "--target", &flags.target, "T",
-              "onnx (default), onnxruntime, tensorrt, tensorrt-8.5, opencv, opencv-4, openvino or "
-              "TABLE.json"),
+          option("--target", &flags.target, "T",
+                 "onnx (default), onnxruntime, tensorrt, tensorrt-8.5, opencv, openvino or "
+                 "TABLE.json"),
           flag("--fp16", &flags.fp16,
                "Compute in float16 where that is safe; inputs and outputs keep their types"),
           flag("--external-data", &flags.external_data,

@@ -109,7 +109,13 @@ void replace_both(ir::Model& model, const SplitModel& split, OutputFile& file,
     throw;
   }
   link_over(passing_path, data_path);
-  file.commit(sync);
+  try {
+    file.commit(sync);
+  } catch (const Error&) {
+    // The `onnx` package refuses a data file that has two names.
+    fs::remove(data_path, ignored);
+    throw;
+  }
   fs::remove(passing_path, ignored);
 }
 

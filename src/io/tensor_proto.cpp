@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/onnx_fields.h"
+#include "io/type_proto.h"
 
 namespace onnxsmith::io {
 namespace {
@@ -191,6 +192,7 @@ StoredTensor decode_tensor(std::string_view proto, const Buffer& file, DataFolde
     }
   }
   try {
+    check_rank(dims.size());
     stored.tensor = make_tensor(dtype_from_code(type_code), std::move(dims), payload, file, folder);
   } catch (const Error& error) {
     fail("cannot read {}: {}",

@@ -54,6 +54,11 @@ wire::Message encode_shape(const ir::Shape& shape) {
 
 }  // namespace
 
+void check_rank(size_t rank) {
+  constexpr size_t kMostAxes = 64;
+  if (rank > kMostAxes) unsupported("a shape has more than {} axes, which is the limit", kMostAxes);
+}
+
 sym::Expr TypeDecoder::decode_dim(std::string_view proto, bool is_input) {
   std::string_view name;
   for (const Field& field : Fields(proto)) {
@@ -78,6 +83,7 @@ ir::Type TypeDecoder::decode(std::string_view proto, bool is_input, int depth) {
       type.shape.emplace();
       for (const Field& dim : Fields(shape->bytes())) {
         if (dim.number == ShapeField::Dim) type.shape->push_back(decode_dim(dim.bytes(), is_input));
+        check_rank(type.shape->size());
       }
     } else if (field.number == TypeField::Sequence || field.number == TypeField::Optional) {
       type = {.kind = field.number == TypeField::Sequence ? Kind::Sequence : Kind::Optional};

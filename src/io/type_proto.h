@@ -9,6 +9,9 @@
 
 namespace onnxsmith::io {
 
+/// Throws for more axes than NumPy and runtimes allow, which rules would be slow on.
+void check_rank(size_t rank);
+
 /// Gives the dimension names of one model their symbols.
 class TypeDecoder {
  public:

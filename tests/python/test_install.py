@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # The oldest that pyproject.toml allows. The other tests run on the newest.
 OLDEST = ["onnxruntime==1.24.*", "numpy==1.24.*"]
 OLDEST_TORCH = "torch==2.13.0"
+NEWEST_PYTHON = os.environ.get("NEWEST_PYTHON", sys.executable)
 # Nothing of the checkout or of its environment may be found.
 CLEAN = {
     name: value
@@ -35,10 +36,12 @@ onnxsmith.Session("b.onnx")(numpy.ones((2, 4), "f"))
 WITH_TORCH = """
 import onnxsmith, torch
 model, x = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval(), torch.randn(2, 5, 8)
+axes = {"input_names": ["x"], "dynamic_axes": {"x": [0]}}
 for dynamo in (True, False):
-    assert onnxsmith.export(model, (x,), "c.onnx", input_names=["x"], dynamic_axes={"x": [0]}, dynamo=dynamo).verified
+    assert onnxsmith.export(model, (x,), "c.onnx", dynamo=dynamo, **axes).verified
 with torch.no_grad():
-    torch.testing.assert_close(torch.compile(model.linear1, backend="onnxsmith")(x), model.linear1(x))
+    compiled = torch.compile(model.linear1, backend="onnxsmith")
+    torch.testing.assert_close(compiled(x), model.linear1(x))
 """
 
 
@@ -56,8 +59,8 @@ def model(tmp_path, monkeypatch):
     return model
 
 
-def check_environment(*requirements):
-    run(sys.executable, "-m", "venv", "env")
+def check_environment(python, *requirements):
+    run(python, "-m", "venv", "env")
     run("env/bin/pip", "install", *requirements)
     run("env/bin/python", "-c", WITHOUT_TORCH)
     run("env/bin/onnxsmith", "export", "model.pt2", "d.onnx")
@@ -70,7 +73,7 @@ def check_environment(*requirements):
 def test_a_wheel_with_the_oldest_versions(model):
     settings = ["--no-build-isolation", "--config-settings", "build-dir=build/release"]
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "wheels", *settings, ROOT)
-    check_environment(*Path("wheels").glob("*.whl"), *OLDEST)
+    check_environment(sys.executable, *Path("wheels").glob("*.whl"), *OLDEST)
     run("env/bin/pip", "install", OLDEST_TORCH)
     run("env/bin/python", "-c", WITH_TORCH)
 
@@ -78,7 +81,9 @@ def test_a_wheel_with_the_oldest_versions(model):
 @pytest.mark.sweep
 def test_pip_installs_from_git(model):
     # A build folder inside the clone lets ccache recognize the files.
-    check_environment(f"git+{ROOT.as_uri()}", "--config-settings", "build-dir=build/release")
+    check_environment(
+        NEWEST_PYTHON, f"git+{ROOT.as_uri()}", "--config-settings", "build-dir=build/release"
+    )
 
 
 @pytest.mark.sweep
@@ -113,7 +118,8 @@ def test_a_program_finds_the_installed_library(model, tmp_path):
     [("opt", "optimize"), ("optimize a.onnx --no-v", "--no-verify"), ("verify a", "")],
 )
 def test_bash_completes(typed, offered):
-    ask = f'COMP_WORDS=(onnxsmith {typed}); COMP_CWORD={len(typed.split())}; _onnxsmith; echo "${{COMPREPLY[*]}}"'
+    words = f"COMP_WORDS=(onnxsmith {typed}); COMP_CWORD={len(typed.split())}"
+    ask = words + '; _onnxsmith; echo "${COMPREPLY[*]}"'
     assert run("bash", "-c", call("completion", "bash").stdout + ask).strip() == offered
 
 

@@ -17,8 +17,8 @@ SHIM = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
+int raise(int);
 
 static int fails(int needs_room) {
   static _Atomic int calls;
@@ -73,7 +73,7 @@ def test_a_fault_at_any_step_leaves_a_whole_model(fault, in_place, external, shi
             "optimize", source, out, "--no-verify", *["--external-data"] * external, env=env
         )
 
-        is_new = len(onnx.load(out).graph.node) == 1
+        is_new = len(onnx.load(out, load_external_data=fault != "kill").graph.node) == 1
         np.testing.assert_allclose(
             outputs_of(out, x=x)[0], x @ (new if is_new else old).T, atol=1e-4
         )

@@ -53,7 +53,7 @@ def with_weight(dims):
         (lambda: nested_graphs(5000), "100"),
         (lambda: nested_text(20000), "100"),
         (lambda: with_weight([1] * 100_000), "64"),
-        (lambda: with_weight([2**40, 2**40]), "elements"),
+        (lambda: with_weight([2**40, 2**40]), "too large"),
         (lambda: with_weight([2**40]), "bytes"),
     ],
     ids=["nesting", "nesting in text", "rank", "element count", "short weight"],
@@ -65,7 +65,7 @@ def test_past_a_limit_a_file_is_refused(content, message, tmp_path):
 
 def test_huge_inputs_are_not_generated(tmp_path):
     model = write(tmp_path / "in.onnx", "(float[100000,100000] x) => (float[] y) { y = Relu(x) }")
-    assert "elements" in refusal("run", model, preexec_fn=cap)
+    assert "too large" in refusal("run", model, preexec_fn=cap)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,8 @@ def test_huge_constants_are_not_folded(node, tmp_path):
         "far": 10**12,
         "step": 1,
     }
-    graph = f"(float x) => (float y) {{ c = {node} f = Cast<to = 1>(c) s = Sin(f) m = ReduceMax<keepdims = 0>(s) y = Add(x, m) }}"
+    graph = f"""(float x) => (float y) {{ c = {node} f = Cast<to = 1>(c) s = Sin(f)
+        m = ReduceMax<keepdims = 0>(s) y = Add(x, m) }}"""
     model = write(tmp_path / "in.onnx", graph, **weights)
     done = call("optimize", model, tmp_path / "out.onnx", "--no-verify", preexec_fn=cap)
     assert done.returncode == 0, done.stderr

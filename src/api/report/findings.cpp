@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "api/profile.h"
 #include "base/error.h"
 
 namespace onnxsmith::api {
@@ -58,7 +59,7 @@ void record_rules(const verify::Optimized& optimized, OptimizeResult& result) {
 }
 
 Report rewrite_report(std::string title, const OptimizeResult& result, const ir::Model& model,
-                      const RunOptions& /*inputs*/) {
+                      const RunOptions& inputs) {
   const auto& [before, after] = std::tie(result.before, result.after);
   Report report = begin_report(std::move(title), result);
   if (!result.verified) report.facts.emplace_back("Result", "not verified");
@@ -72,6 +73,13 @@ Report rewrite_report(std::string title, const OptimizeResult& result, const ir:
   report.sections.emplace_back(omission_table("Near matches", result.refusals));
   if (result.float16) report.sections.emplace_back(kept_table(*result.float16));
   report.model = &model;
+  // Who turns verification off may have a model that cannot be run here, or is too large to.
+  if (result.verified != true) return report;
+  try {
+    add_profile(report, profile(model, inputs));
+  } catch (const Error& error) {
+    report.warnings.push_back(formatted("there is no profile: {}", error.what()));
+  }
   return report;
 }
 
