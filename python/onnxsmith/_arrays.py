@@ -91,7 +91,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ModuleNotFoundError:
         raise Error(f"NumPy has no {name} without the package ml_dtypes: install it") from None
-    return np.dtype(getattr(ml_dtypes, name))
+    extended: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return extended
 
 
 def _describe_torch(tensor: torch.Tensor, name: str) -> Description:

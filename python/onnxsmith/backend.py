@@ -76,7 +76,8 @@ def onnxrt(
     chosen |= options or {}
     devices = (x.device.type for x in example_inputs if isinstance(x, torch.Tensor) and x.ndim)
     provider = chosen["provider"] or default_provider(next(devices, "cpu"))
-    session = session_options(provider, None, chosen["threads"]) | {"shares_cores": True}
+    session = session_options(provider, None, chosen["threads"])
+    session["shares_cores"] = True
     try:
         native.check_provider(session["provider"])
     except Error as error:

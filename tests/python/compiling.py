@@ -7,38 +7,11 @@ from matching import assert_close
 from torch.utils import _pytree as pytree
 
 # What the backend itself does around a session, and views.
-_BOOKKEEPING = set(
-    [
-        "_local_scalar_dense",
-        "alias",
-        "as_strided",
-        "cat",
-        "clone",
-        "copy_",
-        "detach",
-        "empty",
-        "empty_permuted",
-        "empty_strided",
-        "equal",
-        "is_same_size",
-        "item",
-        "narrow",
-        "permute",
-        "select",
-        "slice",
-        "split",
-        "t",
-        "transpose",
-        "unsqueeze",
-        "view",
-        "to",
-        "lift_fresh",
-        "detach_",
-        "_assert_scalar",
-        "contiguous",
-        "resolve_neg",
-    ]
-)
+_BOOKKEEPING = {
+    *("_assert_scalar", "cat", "clone", "contiguous", "copy_", "empty_permuted", "equal", "item"),
+    *("detach", "permute", "resolve_neg", "select", "slice", "split", "transpose", "view"),
+    *("_local_scalar_dense", "empty"),
+}
 
 
 def compiled(function, dynamic=None, **options):
@@ -66,7 +39,7 @@ def assert_same(actual, expected):
 
 
 def check(function, *input_sets, left=(), **options):
-    """Results and inputs end up as in eager mode, and only `left` ran in PyTorch. Gives the warnings."""
+    """Results and inputs end as in eager mode, and only `left` ran in PyTorch. Gives warnings."""
     ours = compiled(function, **options)
     with torch.no_grad(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

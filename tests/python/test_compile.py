@@ -430,7 +430,8 @@ def test_it_can_be_called_as_the_old_backend_was(tmp_path):
     ours = backend.onnxrt(gm, [x, x + 1, 2], filename=str(path), provider="CPUExecutionProvider")
     assert [list(ports) for ports in signature(path)] == [["i0"], ["o0", "o1"]]
     for inputs in ([x, x, 2], [randn(5, 3), x, 3]):
-        assert isinstance(results := ours(*inputs), list)
+        results = ours(*inputs)
+        assert isinstance(results, list)
         assert_same(results, model(*inputs))
     assert_same(*(gradients(lambda x, f=f: f(x, None, 2)[0], model, x) for f in (ours, model)))
 

@@ -61,12 +61,9 @@ def example(number: SymInt | int) -> int:
     """Its value at compilation, without a guard. What depends on data counts as 2."""
     if not isinstance(number, SymInt):
         return number
-    expression = number.node.expr.xreplace(number.node.shape_env.backed_var_to_val)
-    return int(
-        sympy.sympify(expression).xreplace(
-            dict.fromkeys(getattr(expression, "free_symbols", ()), 2)
-        )
-    )
+    node: Any = number.node
+    expression = sympy.sympify(node.expr.xreplace(node.shape_env.backed_var_to_val))
+    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, 2)))
 
 
 class _Symbols:
@@ -81,7 +78,8 @@ class _Symbols:
         """As the native library reads it."""
         if not isinstance(number, SymInt) or not number.node.expr.free_symbols:
             return example(number)
-        expression, environment = number.node.expr, number.node.shape_env
+        node: Any = number.node
+        expression, environment = node.expr, node.shape_env
         if expression.free_symbols <= self._readable and expression.is_polynomial():
             for symbol in expression.free_symbols:
                 hint = environment.backed_var_to_val.get(symbol)

@@ -70,7 +70,7 @@ def fix_floats(gm: GraphModule, is_recompilation: bool) -> None:
         for item in list(placeholder.users):
             number = item.meta.get("example_value")
             if isinstance(number, SymFloat) and not (may_vary and _only_in_arithmetic(item)):
-                item.replace_all_uses_with(guard_scalar(number))  # type: ignore[arg-type]
+                item.replace_all_uses_with(guard_scalar(number))
                 gm.graph.erase_node(item)
                 gm.recompile()
 
