@@ -98,9 +98,11 @@ std::vector<AskedShape> split_shapes(std::string_view text, std::span<const std:
     if (end != kNone) {
       end = rest.find_last_of(kSeparators, rest.substr(0, end).find_last_not_of(' '));
       // Such as "input:0:1,3", where the model has no "input:0".
-      if (end == kNone)
-        fail("the model has no input {}",
-             quote(formatted("{}:{}", name, rest.substr(0, rest.find_first_of(kAssigners)))));
+      if (end == kNone) {
+        const std::string typed =
+            formatted("{}:{}", name, rest.substr(0, rest.find_first_of(kAssigners)));
+        fail("the model has no input {}.{}", quote(typed), suggest(typed, names));
+      }
     }
     shapes.push_back({std::string(name), std::string(strip(rest.substr(0, end), kSeparators))});
     rest.remove_prefix(std::min(end, rest.size()));

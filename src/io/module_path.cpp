@@ -21,7 +21,10 @@ Path parts_of(std::string_view text, char separator) {
 /// "['', 'layer1', 'layer1.0', 'conv2d']": each enclosing module's full name, then the operation's.
 Path from_scopes(std::string_view list) {
   const std::vector<std::string_view> pieces = split(list, '\'');
-  return pieces.size() < 5 ? Path() : parts_of(pieces[pieces.size() - 4], '.');
+  // Nodes that PyTorch's own passes add have a placeholder.
+  if (pieces.size() < 5 || pieces[pieces.size() - 4].starts_with("_empty_nn_module_stack"))
+    return {};
+  return parts_of(pieces[pieces.size() - 4], '.');
 }
 
 Path from_name(std::string_view name) {

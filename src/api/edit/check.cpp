@@ -65,7 +65,9 @@ verify::SampleOptions Checker::sample_options(const ir::Graph& graph,
 }
 
 verify::SubjectOptions Checker::subject_options() const {
-  return {.provider = options_.provider, .seed = options_.seed};
+  return {.provider = options_.provider,
+          .seed = options_.seed,
+          .custom_libraries = options_.custom_libraries};
 }
 
 std::string Checker::compare(const Experiment& experiment) {

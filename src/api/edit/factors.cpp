@@ -19,6 +19,11 @@ bool Factors::mentions_freed(const sym::Expr& size) const {
   });
 }
 
+bool Factors::is_batch(const sym::Expr& size) const {
+  return std::ranges::any_of(
+      freed_, [&](const FreedAxis& axis) { return axis.is_batch && axis.symbol == size; });
+}
+
 int64_t Factors::old_size(const sym::Expr& size) {
   for (const sym::Expr& symbol : size.symbols()) {
     if (std::ranges::count(old_sizes_, symbol, &sym::Binding::symbol) == 0)
@@ -104,6 +109,8 @@ std::optional<ir::Shape> Factors::regroup(const ir::Shape& input, Ints target) {
   for (ir::Shape& group : groups) {
     shape.push_back(sym::product(group));
     if (shape.back().is_constant() || group.size() < 2) continue;
+    merged_a_one_ |=
+        std::ranges::any_of(group, [&](const sym::Expr& size) { return old_size(size) == 1; });
     std::erase_if(products_, [&](const auto& known) { return known.first == shape.back(); });
     products_.emplace_back(shape.back(), std::move(group));
   }

@@ -20,6 +20,10 @@ class Factors {
   explicit Factors(std::span<const FreedAxis> freed);
 
   bool mentions_freed(const sym::Expr& size) const;
+  bool is_batch(const sym::Expr& size) const;
+  /// Whether `regroup` has merged a size that was 1 into another axis, which the target leaves
+  /// open.
+  bool merged_a_one() const { return merged_a_one_; }
   /// With the freed axes at their old sizes. Other symbols get large values that differ.
   int64_t old_size(const sym::Expr& size);
   /// From the outermost in.
@@ -41,6 +45,7 @@ class Factors {
   static bool take(Stack& rest, int64_t needed, bool next_stretches, ir::Shape& group);
 
   std::span<const FreedAxis> freed_;
+  bool merged_a_one_ = false;
   std::vector<sym::Binding> old_sizes_;
   std::vector<std::pair<sym::Expr, ir::Shape>> products_;
 };

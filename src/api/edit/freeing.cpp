@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "api/edit/batching.h"
 #include "api/edit/factors.h"
+#include "api/edit/repetition.h"
+#include "api/edit/sizes.h"
 #include "base/error.h"
 #include "emit/layout.h"
 #include "ops/arguments.h"
 #include "ops/infer.h"
-#include "tensor/recipes.h"
-#include "verify/subject.h"
 
 namespace onnxsmith::api::editing {
 namespace {
@@ -42,44 +43,18 @@ void forget_shapes(const ir::Graph& graph) {
 
 bool has_shape(const Value* value) { return value != nullptr && value->has_shape(); }
 
-/// The elements of a value that depends on no input.
-std::optional<Tensor> evaluate(const Value& value) {
-  if (auto tensor = ops::constant_tensor(&value)) return tensor;
-  const std::unique_ptr<ir::Model> part = value.graph()->model().clone();
-  ir::Graph& graph = part->graph();
-  while (!graph.ports().empty()) graph.remove_output(0);
-  graph.add_output(&part->value(value.id()), {.name = "value"});
-  ir::remove_dead_nodes(graph);
-  if (!std::ranges::all_of(graph.inputs(), &Value::unused)) return std::nullopt;
-  while (!graph.inputs().empty()) graph.remove_input(0);
-  graph.initializers.clear();
-  return verify::Subject(*part, {}).run({}).at(0).tensor;
-}
-
-bool repeats(const Tensor& tensor, int64_t axis, int64_t period) {
-  const int64_t rest = tensor.dims()[axis] - period;
-  return tensor::can_rearrange(tensor.dtype()) &&
-         tensor::slice(tensor, axis, 0, rest) == tensor::slice(tensor, axis, period, rest);
-}
-
-bool is_broadcast_along(const Value& value, int64_t axis) {
-  const Node* expand = value.producer(Op::Expand);
-  if (expand == nullptr || !has_shape(expand->input(0)))
-    return value.producer(Op::ConstantOfShape) != nullptr;
-  const int64_t from_end = value.rank() - axis;
-  return from_end > expand->input(0)->rank() || expand->input(0)->dim(-from_end) == 1;
-}
-
 class Follower {
  public:
   explicit Follower(std::span<const FreedAxis> freed) : factors_(freed) {}
 
   void visit(Node& node) {
-    if (std::ranges::any_of(node.inputs(), [&](const Value* input) { return is_freed(input); }))
-      adapt(node);
+    const auto is_operand = [&](const Value* input) { return is_freed(input); };
+    if (node.is(Op::Expand) || std::ranges::any_of(node.inputs(), is_operand)) adapt(node);
     forget_outputs(node);
     ops::infer(node);
   }
+
+  bool merged_a_one() const { return factors_.merged_a_one(); }
 
  private:
   bool is_freed(const Value* value) const {
@@ -110,28 +85,11 @@ class Follower {
       case Op::LSTM:
       case Op::RNN:
         return recurrent(node);
-      case Op::Add:
-      case Op::And:
-      case Op::Div:
-      case Op::Equal:
-      case Op::Greater:
-      case Op::GreaterOrEqual:
-      case Op::Less:
-      case Op::LessOrEqual:
-      case Op::Max:
-      case Op::Mean:
-      case Op::Min:
-      case Op::Mod:
-      case Op::Mul:
-      case Op::Or:
-      case Op::Pow:
-      case Op::Sub:
-      case Op::Sum:
-      case Op::Where:
-      case Op::Xor:
-        return broadcast(node, 0);
+      case Op::Gather:
+      case Op::GatherND:
+        return gather(node);
       default:
-        return;
+        if (broadcasts_operands(node.op())) broadcast(node, 0);
     }
   }
 
@@ -188,7 +146,8 @@ class Follower {
 
   void expand(Node& node) {
     auto target = ops::known_elements(node.input(1));
-    if (!target || !is_freed(node.input(0))) return;
+    if (!target || !has_shape(node.input(0))) return;
+    fit(node, 0, *target, true);
     const Shape before = *target;
     auto dim = node.input(0)->shape().rbegin();
     for (auto entry = target->rbegin();
@@ -226,6 +185,16 @@ class Follower {
     if (!changed) return;
     if (node.input(2) == nullptr) return node.attributes.set("ends", *sym::constants(ends));
     if (node.input(2)->dtype() == DType::Int64) node.set_input(2, builder_at(node).vector(ends));
+  }
+
+  /// Masks are often read as `mask[arange(batch), ...]`.
+  void gather(Node& node) {
+    const bool are_tuples = node.is(Op::GatherND);
+    if (!is_freed(node.input(0)) || node.attributes.integer("batch_dims", 0) != 0) return;
+    const Expr& size = node.input(0)->dim(are_tuples ? 0 : node.attributes.integer("axis", 0));
+    Builder b = builder_at(node);
+    if (Value* indices = indices_by_row(b, factors_, node.input(1), size, are_tuples))
+      node.set_input(1, indices);
   }
 
   void concat(Node& node) {
@@ -268,54 +237,28 @@ class Follower {
       if (!has_shape(x) || from_end > x->rank()) return;
       const Expr& size = wanted[wanted.size() - from_end];
       if (!is_baked(x->dim(-from_end), size) || (broadcasts && x->dim(-from_end) == 1)) continue;
-      node.set_input(index, repeated(node, index, x->rank() - from_end, size, broadcasts));
+      Builder b = builder_at(node);
+      node.set_input(
+          index, repeated(b, factors_, node.input(index), x->rank() - from_end, size, broadcasts));
     }
-  }
-
-  /// The part of an operand that repeats along `axis`, repeated up to `size`.
-  Value* repeated(Node& node, size_t index, int64_t axis, const Expr& size, bool broadcasts) {
-    Value* x = node.input(index);
-    const Expr count = factors_.of(size).front();
-    const int64_t length = factors_.old_size(size);
-    int64_t period = 1;
-    if (length > 1 && !is_broadcast_along(*x, axis)) {
-      const std::optional<Tensor> known = evaluate(*x);
-      if (!known || !repeats(*known, axis, 1))
-        period = length / std::max<int64_t>(factors_.old_size(count), 1);
-      const bool is_periodic = period == length || (known && repeats(*known, axis, period));
-      if (!is_periodic || (period > 1 && count.is_constant())) {
-        unsupported(
-            "{} reads {}, {}, whose values along axis {} were made for the old size. Export the "
-            "model again with a dynamic axis",
-            describe(node), quote(x->name), printable(to_string(x->type)), axis);
-      }
-    }
-    Builder b = builder_at(node);
-    if (const Tensor* tensor = x->constant(); tensor != nullptr && period < length) {
-      x = b.model().new_constant(tensor::slice(*tensor, axis, 0, period), x->name);
-    } else {
-      x = emit::slice(b, x, axis, 0, period);
-    }
-    if (period == 1 && broadcasts) return x;
-    Shape counts(x->rank(), 1);
-    counts[axis] = period == 1 ? size : count;
-    return b.op(period == 1 && b.supports(Op::Expand, x->dtype()) ? Op::Expand : Op::Tile,
-                {x, b.vector(counts)});
   }
 
   Factors factors_;
 };
 
-}  // namespace
-
-void follow_freed_axes(ir::Model& model, std::span<const FreedAxis> freed) {
+/// Says whether it had to guess where a size of 1 belongs.
+bool follow(ir::Model& model, std::span<const FreedAxis> freed) {
   forget_shapes(model.graph());
   Follower follower(freed);
-  for (Node* node : model.graph().nodes()) follower.visit(*node);
+  visit_one_by_one(model.graph(), [&](Node& node) { follower.visit(node); });
   ir::remove_dead_nodes(model.graph());
+  return follower.merged_a_one();
 }
 
-void probe_sizes(const ir::Model& model, std::span<const sym::Binding> sizes) {
+/// Throws `Unsupported`, naming the first node that cannot run at other sizes than the old ones.
+void probe(const ir::Model& model, std::span<const FreedAxis> freed) {
+  std::vector<sym::Binding> sizes;
+  for (const FreedAxis& axis : freed) sizes.push_back({axis.symbol, other_size(axis)});
   const std::unique_ptr<ir::Model> copy = model.clone();
   bind_sizes(*copy, sizes);
   forget_shapes(copy->graph());
@@ -331,6 +274,53 @@ void probe_sizes(const ir::Model& model, std::span<const sym::Binding> sizes) {
         "you need",
         join(shapes, ", "), error.what());
   }
+}
+
+/// Null unless a batch of 1 is freed and every node has a form for several rows.
+std::unique_ptr<ir::Model> row_by_row(const ir::Model& model, std::span<const FreedAxis> freed) {
+  const auto batch = std::ranges::find_if(freed, &FreedAxis::is_batch);
+  if (batch == freed.end() || batch->was != 1) return nullptr;
+  std::vector<size_t> inputs;
+  for (const Value* input : model.graph().inputs()) {
+    const auto count = has_shape(input) ? std::ranges::count(input->shape(), batch->symbol) : 0;
+    if (count == 0) continue;
+    if (count > 1 || input->dim(0) != batch->symbol) return nullptr;
+    inputs.push_back(input->id());
+  }
+  const std::unique_ptr<ir::Model> single = model.clone();
+  const sym::Binding one = {batch->symbol, 1};
+  bind_sizes(*single, {&one, 1});
+  try {
+    if (freed.size() > 1) follow(*single, freed);
+    if (freed.size() == 1) ops::infer(*single);
+    std::unique_ptr<ir::Model> batched = with_batch(*single, inputs, batch->symbol);
+    probe(*batched, freed);
+    return batched;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+int64_t other_size(const FreedAxis& axis) {
+  return axis.becomes.value_or(axis.is_batch ? axis.was + 1 : 2 * axis.was);
+}
+
+std::unique_ptr<ir::Model> follow_freed_axes(const ir::Model& model,
+                                             std::span<const FreedAxis> freed) {
+  // New constants change the graph least, so that comes first wherever it needs no guess.
+  std::unique_ptr<ir::Model> followed = model.clone();
+  try {
+    const bool guessed = follow(*followed, freed);
+    probe(*followed, freed);
+    if (!guessed) return followed;
+  } catch (const Error&) {
+    if (auto batched = row_by_row(model, freed)) return batched;
+    throw;
+  }
+  std::unique_ptr<ir::Model> batched = row_by_row(model, freed);
+  return batched ? std::move(batched) : std::move(followed);
 }
 
 }  // namespace onnxsmith::api::editing

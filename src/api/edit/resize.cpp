@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "api/edit/freeing.h"
+#include "api/edit/sizes.h"
 #include "api/edit/steps.h"
 #include "base/error.h"
 #include "io/type_proto.h"
@@ -18,10 +19,6 @@ using Freed = std::vector<FreedAxis>;
 
 /// Of a larger batch, the original runs on the first parts and on the last.
 constexpr int64_t kMostParts = 4;
-
-int64_t other_size(const FreedAxis& axis) {
-  return axis.becomes.value_or(axis.is_batch ? axis.was + 1 : 2 * axis.was);
-}
 
 bool is_axis(const sym::Expr& dim, const FreedAxis& axis) {
   return dim.as_symbol() != nullptr && dim.as_symbol()->name == axis.name();
@@ -62,16 +59,7 @@ std::unique_ptr<ir::Model> fixed_again(const ir::Model& free, const Freed& freed
   }
   bind_sizes(*model, sizes);
   ops::infer(*model);
-  for (const ir::Node* node : model->graph().nodes()) {
-    ir::Value* output = node->output();
-    if (node->id() < first_new_node || !output->contents || output->dtype() != DType::Int64)
-      continue;
-    const auto elements = sym::constants(*output->contents);
-    if (!elements) continue;
-    output->replace_with(model->shared_constant(
-        Tensor::from_ints(DType::Int64, *sym::constants(output->shape()), *elements)));
-  }
-  ir::remove_dead_nodes(model->graph());
+  fold_known_sizes(*model, first_new_node);
   declare_afresh(model->graph());
   return model;
 }
@@ -217,12 +205,9 @@ std::optional<Step> resize(const ir::Model& original, const Request& request) {
     ops::infer(*model);
     declare_output_sizes(*model);
   } else {
-    follow_freed_axes(*model, freed);
+    model = follow_freed_axes(*model, freed);
     drop_orphaned_weights(model->graph(), original);
     declare_afresh(model->graph());
-    std::vector<sym::Binding> sizes;
-    for (const FreedAxis& axis : freed) sizes.push_back({axis.symbol, other_size(axis)});
-    probe_sizes(*model, sizes);
     free = std::move(model);
     model = fixed_again(*free, freed, original.node_count());
   }

@@ -2,11 +2,14 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/inputs.h"
 #include "api/inspect/parts.h"
 #include "base/text.h"
 #include "io/module_path.h"
 #include "ops/arguments.h"
 #include "ops/cost.h"
+#include "ops/infer.h"
+#include "opt/pipeline.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -38,6 +41,36 @@ std::vector<sym::Binding> choose_sizes(const ir::Graph& graph, const InspectOpti
     }
   }
   return sizes;
+}
+
+/// A copy at fixed sizes, with its small constants folded. It knows the shapes that follow from
+/// arithmetic which inference cannot do, such as a padding that is computed in floats.
+std::unique_ptr<ir::Model> at_sizes(const ir::Model& model, std::span<const sym::Binding> sizes) {
+  std::unique_ptr<ir::Model> copy = model.clone();
+  bind_sizes(*copy, sizes);
+  ops::infer(*copy);
+  std::vector<rewrite::Rule> rules;
+  for (rewrite::Rule rule : opt::all_rules()) {
+    if (rule.name == "fold_constants") {
+      rule.apply = [fold = rule.apply](emit::Builder& b, ir::Node& node) {
+        const bool is_small = std::ranges::all_of(node.inputs(), [](const ir::Value* input) {
+          return input == nullptr || emit::small_constant(input) != nullptr;
+        });
+        return is_small ? fold(b, node) : rewrite::no_match();
+      };
+    } else if (rule.name != "lift_constant" && rule.name != "fold_inferred") {
+      continue;
+    }
+    rules.push_back(std::move(rule));
+  }
+  rewrite::Journal journal;
+  rewrite::run(*copy, rules, journal);
+  return copy;
+}
+
+std::optional<int64_t> number_of(const std::optional<sym::Expr>& work,
+                                 std::span<const sym::Binding> sizes) {
+  return work ? sym::substitute(*work, sizes).constant() : std::nullopt;
 }
 
 class ModuleTree {
@@ -121,15 +154,21 @@ void count_costs(const ir::Model& model, const InspectOptions& options, Overview
   ModuleTree modules(options.depth.value_or(kDeepestModule));
   WeightCounter weights;
   sym::Expr formula;
+  std::unique_ptr<ir::Model> fixed;
   std::vector<const ir::Node*> uncounted;
   bool works_in_subgraph = false;
   for (const ir::Node* node : ir::all_nodes(graph)) {
     ModuleCost cost = weights.count(node->inputs());
     cost.nodes = 1;
     const std::optional<sym::Expr> work = ops::multiply_adds(*node);
-    if (const auto number = work ? sym::substitute(*work, sizes).constant() : std::nullopt) {
+    std::optional<int64_t> number = number_of(work, sizes);
+    if (!number) {
+      if (!fixed) fixed = at_sizes(model, sizes);
+      number = number_of(ops::multiply_adds(fixed->node(node->id())), {});
+    }
+    if (number) {
       cost.multiply_adds = std::max<int64_t>(*number, 0);
-      formula = formula + *work;
+      formula = formula + work.value_or(sym::Expr::unknown());
       works_in_subgraph |= *number > 0 && &node->graph() != &graph;
     } else {
       uncounted.push_back(node);
