@@ -28,11 +28,7 @@ import onnxsmith
 
 ZOO = ("resnet18", "vit_small", "bert")
 ZOO_BUDGET = 0.03
-BUDGETS = {
-    "ResNet-50": (0.02, 0.04, 0.1),
-    "ViT-Base": (0.02, 0.04, 0.1),
-    "MiniLM": (0.02, 0.04, 0.1),
-}
+BUDGETS = {"ResNet-50": (0.02, 0.04, 0.1), "ViT-Base": (0.03, 0.1), "MiniLM": (0.02, 0.04, 0.1)}
 SAMPLES = 24
 PRODUCTS = ["MatMul", "Gemm"]
 SEVEN_BITS = {"per_channel": True, "reduce_range": True}

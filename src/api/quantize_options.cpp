@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "api/deploy.h"
 #include "base/error.h"
 
 namespace onnxsmith::api {
@@ -92,8 +93,7 @@ quant::Options resolve(const QuantizeOptions& options, const opt::Target& target
                           .correct_bias = options.correct_bias,
                           .style = style};
   resolved.percentile = options.percentile.value_or(resolved.percentile);
-  resolved.session.provider = options.check.provider;
-  resolved.session.custom_libraries = options.check.custom_libraries;
+  resolved.session = session_options(options.check);
   resolved.session.threads = options.threads.value_or(0);
   return resolved;
 }

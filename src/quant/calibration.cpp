@@ -154,7 +154,8 @@ void observe(Calibration& found, Samples& samples, const Options& options) {
   std::vector<tensor::Histogram> histograms(observer.size());
   std::vector<double> elements(observer.size());
   std::vector<tensor::ChannelMoments> moments(layers.size());
-  Progress progress("Calibrating", samples.first().size());
+  const size_t known = samples.known_count();
+  Progress progress("Calibrating", known);
   size_t count = 0;
   samples.for_each([&](const Batch& sample) {
     const std::vector<NamedTensor> seen = observer.run(sample);
@@ -166,7 +167,7 @@ void observe(Calibration& found, Samples& samples, const Options& options) {
       if (inputs[i])
         moments[i].add(moments_of_input(*found.model, layers[i], seen[*inputs[i]].tensor));
     }
-    if (++count < samples.first().size()) progress.advance();
+    if (++count < known) progress.advance();
   });
 
   std::vector<Observed> observed;

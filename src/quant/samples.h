@@ -34,6 +34,8 @@ class Samples {
   /// Those that never calibrate, in small batches where the model allows. If there is only one
   /// sample, it stands in.
   std::vector<Batch> held_out() const;
+  /// About how many `for_each` will visit, unless the stream has more arrays to give.
+  size_t known_count() const { return first_.size() + pending_.size(); }
   int64_t held_out_count() const { return std::ssize(held_out_); }
   int64_t calibration_count() const { return read_ - held_out_count(); }
 

@@ -15,6 +15,8 @@ namespace {
 constexpr double kNegligible = 0.005;
 /// A plan must save this share of the layers' time to be worth any error.
 constexpr double kLeastGain = 0.03;
+/// A method that is a little slower must cut the error by this factor.
+constexpr double kWorthSomeTime = 1.05;
 constexpr int kMostTrials = 8;
 
 struct Trial {
@@ -102,7 +104,8 @@ class Search {
     const auto attempt = [&](const Plan& other, Ranges ranges) {
       if (is_float(other) && !is_float(best.plan)) return;
       Trial trial = measure(other, ranges);
-      if (trial.measured.bound < best.measured.bound) best = std::move(trial);
+      const double handicap = cost(other) > cost(best.plan) ? kWorthSomeTime : 1;
+      if (trial.measured.bound * handicap < best.measured.bound) best = std::move(trial);
     };
     if (!options_.ranges) {
       attempt(plan, Ranges::LeastError);

@@ -291,7 +291,8 @@ def test_a_target_states_the_form(tmp_path):
 
 VARIANTS = {
     "gemm with alpha and an addend": (
-        "(float[N,64] x) => (float[N,64] y) { t = Tanh(x) y = Gemm<alpha = 0.5, transB = 1>(x, w, t) }",
+        """(float[N,64] x) => (float[N,64] y) {
+        t = Tanh(x) y = Gemm<alpha = 0.5, transB = 1>(x, w, t) }""",
         {"w": weights(64, 64, seed=0, fan_in=16)},
         (64,),
     ),
