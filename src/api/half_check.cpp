@@ -52,7 +52,9 @@ double share_unequal(const Tensor& expected, const Tensor& actual) {
 
 HalfCheck::HalfCheck(const ir::Model& model, const CheckOptions& options)
     : model_(model),
-      side_{.provider = options.provider, .seed = options.seed},
+      side_{.provider = options.provider,
+            .seed = options.seed,
+            .custom_libraries = options.custom_libraries},
       tolerance_(options.tolerance) {
   // With a stated rtol, an output near zero is not excused by float16's coarse noise.
   tolerance_.rtol = tolerance_.rtol.value_or(kDefaultRtol);

@@ -84,6 +84,21 @@ def test_only_the_positions_that_are_read(part, rows, causal, onnx_path):
     assert multiply_adds(onnx_path, x) == BATCH * block_work(rows)
 
 
+@pytest.mark.parametrize("exporter", ["ours", "dynamo", "script"])
+def test_the_class_token_of_a_packed_block(exporter, onnx_path):
+    from timm.models.vision_transformer import Block as Packed
+
+    model = nn.Sequential(Packed(WIDTH, 4, qkv_bias=True), Function(lambda x: x[:, 0])).eval()
+    x = torch.randn(BATCH, LENGTH, WIDTH)
+    if exporter == "ours":
+        exported(model, x, onnx_path)
+    else:
+        torch.onnx.export(model, (x,), onnx_path, dynamo=exporter == "dynamo", opset_version=18)
+        assert onnxsmith.optimize(onnx_path, onnx_path).verified
+    assert_matches(onnx_path, model, (x,))
+    assert multiply_adds(onnx_path, x) == BATCH * block_work(1)
+
+
 @pytest.mark.parametrize("opset", [13, 18, 23])
 def test_a_decoder_at_any_length(opset, onnx_path):
     model = nn.Sequential(Block(True), nn.Linear(WIDTH, 100), Function(lambda x: x[:, -1]))

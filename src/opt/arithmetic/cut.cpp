@@ -68,11 +68,16 @@ std::optional<Cut> Cut::around(const std::vector<Cut>& cuts) {
     first = std::min(first, bounds->first);
     end = std::max(end, bounds->second);
   }
-  Cut wider;
-  wider.span_ = cuts.front().span_;
-  wider.count_ = end - first;
-  wider.range_ = {.start = first, .end = end};
-  return wider.count_ != wider.span_.size ? std::optional(wider) : std::nullopt;
+  const Span& span = cuts.front().span_;
+  return span.size != end - first ? std::optional(stretch(span, first, end - first)) : std::nullopt;
+}
+
+Cut Cut::stretch(const Span& span, int64_t first, int64_t count) {
+  Cut cut;
+  cut.span_ = span;
+  cut.count_ = count;
+  cut.range_ = {.start = first, .end = first + count};
+  return cut;
 }
 
 Cut Cut::within(Builder& b, const Cut& wider) const {

@@ -13,6 +13,8 @@ class Cut {
  public:
   /// One for each axis that the Slice or Gather shortens, and does not empty.
   static std::vector<Cut> all_of(const Node& node);
+  /// `count` neighbouring positions from `first`.
+  static Cut stretch(const Span& span, int64_t first, int64_t count);
   /// The stretch from the first to the last position that any of these keeps, if those are fixed.
   static std::optional<Cut> around(const std::vector<Cut>& cuts);
 

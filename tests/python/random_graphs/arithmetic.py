@@ -195,4 +195,5 @@ def scaled_heads(g, x):
         low, high = split_into(g, q, x.rank, [1, 1])
         turned = joined(g, [g.op("Neg", high), low], x.rank)
         q = g.math("Add", g.math("Mul", q, g.operand(q)), g.math("Mul", turned, g.operand(q)))
-    return g.math("Div", product(g, fusions.same(g, q), swap_last(g, k)), 3)
+    scores = g.math("Div", product(g, fusions.same(g, q), swap_last(g, k)), 3)
+    return g.follow(scores, layout.gather, layout.slice_) if g.chance(0.4) else scores
