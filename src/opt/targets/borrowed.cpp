@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "emit/legalize.h"
 #include "ops/forms.h"
 #include "ops/schema.h"
 #include "opt/opset/convert.h"
@@ -41,6 +42,7 @@ class Sketch {
       if (result != nullptr) model_->graph().add_output(result, {});
     }
     model_->graph().remove(*node_);
+    emit::legalize(*model_);
   }
 
   void convert(int opset) {

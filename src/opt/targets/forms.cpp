@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "emit/layout.h"
 #include "ops/arguments.h"
 #include "opt/targets/table.h"
 
@@ -129,12 +130,17 @@ bool has_full_indices(const Node& node) {
   return true;
 }
 
-Written crop_to_indices(const Draft& d) {
-  Array x = d.input();
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (axis != d.axis(0)) x = x.slice(axis, 0, d.input(1).dim(axis));
+/// Slicing the data would be cheaper, but OpenVINO takes such a Slice away again.
+Written pad_indices(const Draft& d) {
+  const Array indices = d.input(1);
+  const Shape none(indices.rank(), 0);
+  Shape missing = none;
+  for (int64_t axis = 0; axis < indices.rank(); ++axis) {
+    if (axis != d.axis(0)) missing[axis] = d.input().dim(axis) - indices.dim(axis);
   }
-  return d.with_input(0, x);
+  Array y(d.b, d.with_input(1, indices.with(emit::pad(d.b, indices.value(), none, missing)))[0]);
+  for (int64_t axis = 0; axis < y.rank(); ++axis) y = y.slice(axis, 0, indices.dim(axis));
+  return y;
 }
 
 Shape normalized_shape(const Node& node) {
@@ -295,9 +301,9 @@ std::span<const Form> forms() {
        "its indices need the data's size on all other axes",
        {GatherElements},
        has_full_indices,
-       "crop_to_indices",
-       "GatherElements(x, i) -> GatherElements(Slice(x), i)",
-       crop_to_indices},
+       "pad_indices",
+       "GatherElements(x, i) -> Slice(GatherElements(x, Pad(i)))",
+       pad_indices},
       {"full_parameters",
        "its scale and bias need the shape of the normalized axes",
        {LayerNormalization, RMSNormalization},

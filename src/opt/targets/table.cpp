@@ -1,6 +1,7 @@
 #include "opt/targets/table.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -183,6 +184,9 @@ std::vector<ir::Op> named_operators(const Field& field, std::string names) {
     if (named.back() != ir::Op::Other) continue;
     Names known;
     for (const ir::Op op : standard_operators()) known.emplace_back(name(op));
+    std::string capitalized(word);
+    capitalized[0] = static_cast<char>(std::toupper(static_cast<uint8_t>(word[0])));
+    if (ir::find_op("", capitalized) != ir::Op::Other) known = {capitalized};
     fail("{} in {} is no standard operator; others go in 'custom_operators'.{}", quote(word),
          quote(field.place), suggest(word, known));
   }
