@@ -37,7 +37,7 @@ std::pair<size_t, std::vector<std::string>> rewrite_for_tensorrt(
   const rewrite::Rule rule = at ? surgery::only_at(find_rule(name, sm), *at) : find_rule(name, sm);
   surgery::Editor& editor = self.editor();
   std::unique_ptr<ir::Model> model = editor.inferred_copy();
-  if (name.ends_with("_plugin")) surgery::lift_constants(*model);
+  if (name.ends_with("_plugin")) surgery::fold_constants(*model);
   const rewrite::Journal journal = surgery::apply_rules(*model, {&rule, 1});
   std::vector<std::string> refusals;
   for (const rewrite::Refusal& refusal : journal.refusals) {
@@ -53,7 +53,7 @@ using Site = std::tuple<std::vector<std::optional<size_t>>, int64_t, int64_t, bo
 
 std::vector<Site> attention_sites(const Workspace& self) {
   const std::unique_ptr<ir::Model> model = self.editor().inferred_copy();
-  surgery::lift_constants(*model);
+  surgery::fold_constants(*model);
   std::vector<Site> sites;
   for (const surgery::AttentionSite& site : surgery::find_attention(*model)) {
     sites.emplace_back(ids_of(std::vector{site.root, site.query, site.key, site.value, site.last}),

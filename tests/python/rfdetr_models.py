@@ -29,7 +29,8 @@ class Attention(nn.Module):
 
     def forward(self, x, context):
         q, k, v = self.split(self.q(x)), self.split(self.k(context)), self.split(self.v(context))
-        mixed = (q @ k.transpose(-1, -2) * self.scale).softmax(-1) @ v
+        scale = self.scale or q.shape[-1] ** -0.5  # which a tracer writes as nodes
+        mixed = (q @ k.transpose(-1, -2) * scale).softmax(-1) @ v
         rows, length, size = mixed.shape
         mixed = mixed.reshape(rows // HEADS, HEADS, length, size).permute(0, 2, 1, 3)
         return mixed.reshape(rows // HEADS, length, size * HEADS)
@@ -44,8 +45,8 @@ class Block(nn.Module):
         self.norms = nn.ModuleList(
             nn.LayerNorm(width, eps=1e-5 if usual else 0.1) for _ in range(2)
         )
-        scale = (width // HEADS) ** -0.5 if usual else 0.5
-        self.itself, self.cross = Attention(width, width, scale), Attention(width, 24, scale)
+        self.itself = Attention(width, width, None if usual else 0.5)
+        self.cross = Attention(width, 24, None if usual else 0.7)
         self.bias = nn.Parameter(torch.randn(width))
         for norm in (self.group_norm, *self.norms):
             nn.init.normal_(norm.weight, 1, 0.3)

@@ -217,6 +217,14 @@ def test_attention_step_by_step(dynamic, mha):
     assert_unchanged(optimizer, traced(dynamic))
 
 
+@both_shapes
+def test_a_scale_that_is_computed_from_sizes(dynamic):
+    source = traced(dynamic, usual=True)
+    optimizer = OnnxOptimizer(source)
+    assert optimizer.insert_fmha_plugin(HEADS) == optimizer.insert_fmhca_plugin(HEADS, 80) == 1
+    assert_unchanged(optimizer, source)
+
+
 def test_plugins_in_our_own_export():
     file = io.BytesIO()
     example = tuple(map(torch.from_numpy, feeds().values()))

@@ -28,9 +28,9 @@ rewrite::Rule only_at(rewrite::Rule rule, const std::vector<size_t>& nodes) {
   return rule;
 }
 
-void lift_constants(ir::Model& model) {
-  std::array rules = {find_rule("lift_constant"), find_rule("fold_constants")};
-  rules[1].roots = {ir::Op::Cast, ir::Op::Identity};
+void fold_constants(ir::Model& model) {
+  const std::array rules = {find_rule("lift_constant"), find_rule("fold_inferred"),
+                            find_rule("fold_constants")};
   rewrite::Journal journal;
   rewrite::run(model, rules, journal);
 }

@@ -16,9 +16,8 @@ rewrite::Rule find_rule(const std::string& name);
 /// The rule, tried only at the nodes with these ids.
 rewrite::Rule only_at(rewrite::Rule rule, const std::vector<size_t>& nodes);
 
-/// Turns Constant nodes, and copies and casts of constants, into the plain constants that rules
-/// look for.
-void lift_constants(ir::Model& model);
+/// Rules look for plain constants, where a tracer leaves Constant nodes and arithmetic on sizes.
+void fold_constants(ir::Model& model);
 
 /// Rewrites an inferred model until no rule matches, and legalizes it. The journal has refusals.
 rewrite::Journal apply_rules(ir::Model& model, std::span<const rewrite::Rule> rules);

@@ -47,12 +47,11 @@ def pack(graph: Graph, nodes: Sequence[Node], heads: int, suffix: str) -> Node:
     """One MatMul for all. Their readers get their parts of it, so the graph stays right."""
     import numpy as np
 
+    if not all(x is None or x.is_constant for node in nodes for x in node.inputs[1:]):
+        graph.fold_constants()
     weights = []
     for node in nodes:
         weight = node.inputs[1] if node.op == "MatMul" else None
-        # The TorchScript exporter writes equal weights once, and copies them.
-        while weight is not None and weight.producer and weight.producer.op == "Identity":
-            weight = weight.i()
         if weight is None or not weight.is_constant or len(weight.shape or ()) != 2:
             raise Error(f"{node} is no MatMul with a constant matrix")
         if node.inputs[0] is not nodes[0].inputs[0]:
