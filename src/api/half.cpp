@@ -10,6 +10,7 @@
 #include "base/progress.h"
 #include "opt/half/convert.h"
 #include "opt/half/forms.h"
+#include "opt/targets/flaw.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -27,9 +28,19 @@ struct Candidate {
 };
 
 Candidate build(const ir::Model& model, Plan plan) {
-  plan = opt::half::with_fewer_casts(model, std::move(plan));
   opt::half::Converted converted = opt::half::convert(model, plan);
   return {.plan = std::move(plan), .converted = std::move(converted)};
+}
+
+Plan plan_for(const opt::Target& target, const ir::Model& model, const opt::half::Ranges& ranges) {
+  Plan plan = opt::half::make_plan(model, ranges);
+  for (const ir::Node* node : ir::all_nodes(model.graph())) {
+    if (target.table && plan.converts(*node) &&
+        !opt::targets::computes_in(*target.table, *node, DType::Float16)) {
+      plan.keep(node->id(), Reason::NoHalfForm);
+    }
+  }
+  return opt::half::with_fewer_casts(model, std::move(plan));
 }
 
 /// Starts with all nodes of `failed` in float32, and converts ever shorter runs of neighbours,
@@ -42,7 +53,6 @@ Candidate search(const ir::Model& model, const Plan& failed, HalfCheck& check) {
     order.push_back(node->id());
     accepted.keep(node->id(), Reason::MeasuredError);
   }
-  Candidate best = build(model, accepted);
   Progress progress("Finding what needs float32", kMostTrials);
   size_t trials = 0;
   const auto accepts = [&](std::span<const size_t> run) {
@@ -53,11 +63,8 @@ Candidate search(const ir::Model& model, const Plan& failed, HalfCheck& check) {
     }
     ++trials;
     progress.advance();
-    Candidate candidate = build(model, wider);
-    candidate.error = check.compare(*candidate.converted.model);
-    if (!candidate.error.difference.empty()) return false;
+    if (!check.compare(*opt::half::convert(model, wider).model).difference.empty()) return false;
     accepted = std::move(wider);
-    best = std::move(candidate);
     return true;
   };
 
@@ -72,7 +79,12 @@ Candidate search(const ir::Model& model, const Plan& failed, HalfCheck& check) {
     if (second_passes || !accepts(first)) failing.push_back(first);
     if (!second_passes) failing.push_back(second);
   }
-  if (best.plan.converted.empty()) best.error = check.compare(*best.converted.model);
+  // Casts are saved only now, or a trial might not convert the very node that it is to try.
+  Candidate best = build(model, opt::half::with_fewer_casts(model, accepted));
+  best.error = check.compare(*best.converted.model);
+  if (best.error.difference.empty()) return best;
+  best = build(model, accepted);
+  best.error = check.compare(*best.converted.model);
   return best;
 }
 
@@ -127,8 +139,11 @@ void report_error(const HalfError& error, Result& result) {
 
 }  // namespace
 
-std::unique_ptr<ir::Model> to_half(const ir::Model& model, const opt::Target& /*target*/,
-                                   bool verify, const CheckOptions& options, Result& result) {
+std::unique_ptr<ir::Model> to_half(const ir::Model& model, const opt::Target& target, bool verify,
+                                   const CheckOptions& options, Result& result) {
+  if (target.table && !opt::targets::takes(target.table->types, DType::Float16)) {
+    unsupported("the target {} has no float16. Leave out --fp16 (fp16=True)", quote(target.name));
+  }
   HalfCheck check(model, options);
   std::string failure = check.failure();
   opt::half::Ranges ranges;
@@ -137,7 +152,7 @@ std::unique_ptr<ir::Model> to_half(const ir::Model& model, const opt::Target& /*
   } catch (const Error& error) {
     failure = formatted("does not run with probes: {}", error.what());
   }
-  Candidate chosen = build(model, opt::half::make_plan(model, ranges));
+  Candidate chosen = build(model, plan_for(target, model, ranges));
   if (failure.empty()) {
     warn_of_unreached(model, chosen.plan, ranges, result);
   } else {

@@ -155,7 +155,7 @@ def test_positions_beyond_those_of_the_samples(tmp_path):
 def test_the_search_finds_a_cancellation(tmp_path):
     graph = """{ a = MatMul(x, w) t = Tanh(a) high = Add(t, offset) r = Abs(high)
         d = Sub(r, offset) b = MatMul(d, v) u = Tanh(b) y = MatMul(u, w) }"""
-    weights = {"w": W, "v": V, "offset": np.float32(1000)}
+    weights = {"w": W, "v": V, "offset": np.float32(100)}
     result, source, half = convert(tmp_path, ROWS + graph, **weights)
     assert ("Sub", "measured error") in kept(result)
     assert {"Add", "Abs", "Sub"} <= {op for op, _ in kept(result)} <= {"Add", "Abs", "Sub", "Tanh"}
@@ -235,6 +235,15 @@ def test_a_model_that_does_not_run_is_converted_with_a_warning(tmp_path):
     assert (result.verified, kept(result)) == (None, {("Thing", "no float16 form")})
     assert any("by operators and weights alone" in warning for warning in result.warnings)
     assert [node.op_type for node in half.graph.node] == ["Cast", "MatMul", "Cast", "Thing"]
+
+
+def test_a_target_keeps_what_it_has_only_in_float32(tmp_path):
+    graph = (
+        "(float[5,16] x) => (float[5,16] y) { a = MatMul(x, w) p = PRelu(a, s) y = MatMul(p, v) }"
+    )
+    weights = {"w": W, "v": V, "s": normal(16)}
+    result, *_ = convert(tmp_path, graph, options={"target": "opencv"}, **weights)
+    assert (result.verified, kept(result)) == (True, {("PRelu", "no float16 form")})
 
 
 def test_converting_twice_changes_nothing(tmp_path):

@@ -167,3 +167,27 @@ def check_optimize(cases, constant, path):
 @pytest.mark.parametrize("constant", [False, True], ids=["as_given", "constant_inputs"])
 def test_optimize_keeps_expected_outputs(cases, constant, tmp_path):
     assert check_optimize(cases, constant, tmp_path / "optimized.onnx") > len(cases) / 2
+
+
+@pytest.mark.sweep
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_operator_loads_after_fp16(cases, tmp_path):
+    path, failures, converted = tmp_path / "half.onnx", [], 0
+    for case in cases:
+        if case.name.endswith("expanded") or not any(
+            getattr(x, "dtype", None) == np.float32 for x in case.inputs.values()
+        ):
+            continue
+        try:
+            load(case.model).run(None, case.inputs)
+        except RUNTIME_ERRORS:
+            continue
+        try:
+            result = onnxsmith.optimize(case.model, path, fp16=True, verify=False, quiet=True)
+            onnx.checker.check_model(path, full_check=True)
+            load(path.read_bytes()).run(None, case.inputs)
+            converted += result.float16["converted"] > 0
+        except (onnxsmith.Error, onnx.shape_inference.InferenceError, *RUNTIME_ERRORS) as error:
+            failures.append(f"{case.name}: {error}")
+    assert not failures, "\n".join(failures)
+    assert converted > 400
