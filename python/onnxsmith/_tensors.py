@@ -32,6 +32,12 @@ def to_native(value: Any) -> _native.Tensor:
 def from_torch(tensor: torch.Tensor) -> _native.Tensor:
     if tensor.is_meta:
         raise Error("a tensor on the meta device has no values: load the weights first")
+    if hasattr(tensor, "__tensor_flatten__"):
+        raise UnsupportedError(
+            f"a weight is a {type(tensor).__name__}, which holds other tensors and has no form in "
+            "ONNX. If torchao's quantize_ made it, quantize with PT2E or quantize_dynamic instead, "
+            "or export the float model and run `onnxsmith quantize`"
+        )
     if tensor.is_quantized:
         dtype_code(tensor.dtype)
         tensor = tensor.int_repr()

@@ -237,8 +237,9 @@ std::string ExportCheck::diagnose() {
     return formatted(
         "It starts in {}\n  given PyTorch's inputs there, {}\nLook for a wrong scale or zero "
         "point. "
-        "On x86 without VNNI, PyTorch's own sums saturate unless activations are quantized with "
-        "reduce_range=True, as in its 'x86' configuration.{}",
+        "PyTorch's own sums saturate on x86 without VNNI, if weights and activations both have 8 "
+        "bits: quantize with reduce_range=True, or convert with torch.backends.quantized.engine = "
+        "'qnnpack'.{}",
         quantized_fault_->node, quantized_fault_->difference, tail);
   }
   try {

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "tensor/recipes.h"
+#include "tensor/statistics.h"
 #include "verify/limits.h"
 
 namespace onnxsmith::verify {
@@ -107,6 +108,18 @@ std::vector<Band> group(const std::vector<Band>& bands) {
 Comparison compare_floats(const NamedTensor& expected, const Tensor& actual,
                           const Tolerance& tolerance) {
   const DType dtype = actual.dtype();
+  const Limits limits = default_limits(tolerance, dtype);
+  const double rtol = tolerance.rtol.value_or(limits.rtol);
+  if (dtype != DType::Float64) {
+    // Most comparisons pass, with one scale for all elements. That needs no survey.
+    const auto whole = tensor::difference(expected.tensor, actual);
+    const double scale = whole.largest_expected;
+    if (whole.is_finite() && scale < kHuge &&
+        whole.largest_error <= tolerance.atol.value_or(0) + rtol * scale) {
+      return {.max_error = whole.largest_error / (scale > 0 ? scale : 1),
+              .compared = actual.size()};
+    }
+  }
   const Survey found = dtype == DType::Float64 ? survey<double, uint64_t>(expected.tensor, actual)
                                                : survey<float, uint32_t>(expected.tensor, actual);
   const auto tell = [&](const Band& band) {
@@ -115,8 +128,6 @@ Comparison compare_floats(const NamedTensor& expected, const Tensor& actual,
   };
   if (found.stray) return differs(tell(*found.stray));
 
-  const Limits limits = default_limits(tolerance, dtype);
-  const double rtol = tolerance.rtol.value_or(limits.rtol);
   // A tolerance that the user states is all there is.
   const double noise = tolerance.atol || tolerance.rtol ? 0 : limits.noise;
   Comparison result{.compared = found.finite};

@@ -141,6 +141,8 @@ class StepCheck {
       const StepError error = measure_steps(expected, results.at(probe.result).tensor,
                                             seen ? &*seen : nullptr, tolerance_);
       ties_ += error.ties;
+      // Floats are anchored where a layer rounds them unseen. Their last bits may decide its ties.
+      has_hidden_ties_ |= i < anchors && !seen && expected.tensor != results[probe.result].tensor;
       if (error.difference.empty()) continue;
       if (upwards.empty()) {
         upwards = parts.run(given, options_, true);

@@ -157,6 +157,23 @@ def test_other_weight_forms(spec, onnx_path):
     export(model, (torch.randint(50, (3, 5)),), onnx_path)
 
 
+def test_dynamic_inputs_of_8_bits_do_not_saturate(onnx_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    torch.manual_seed(0)
+    model = tq.quantize_dynamic(nn.Sequential(nn.Linear(16, 16), nn.LSTM(16, 8)))
+    assert export(model, (torch.randn(5, 3, 16),), onnx_path).max_error < 0.02
+
+
+def test_static_inputs_of_8_bits_deploy_in_the_precise_mode(x, onnx_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    model = statically(nn.Sequential(nn.Conv2d(3, 16, 3)), x, tq.get_default_qconfig("qnnpack"))
+    export(model, (x,), onnx_path, input_names=["x"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    (deployed,) = onnxruntime.InferenceSession(onnx_path, options).run(None, {"x": x.numpy()})
+    assert np.abs(deployed - model(x).numpy()).max() <= 1.01 * model.module[0].scale
+
+
 @pytest.mark.parametrize("scale", [0, 1e-6, -1])
 def test_dynamic_quantization_of_extreme_inputs(scale, onnx_path):
     torch.manual_seed(0)
@@ -309,5 +326,14 @@ def test_a_module_without_a_form_names_the_way_out(onnx_path):
 
 def test_an_opset_that_no_runtime_quantizes_at(onnx_path):
     model, x = operator_case("relu")
-    with pytest.raises(onnxsmith.UnsupportedError, match="opset 28. Export at a lower one"):
+    with pytest.raises(onnxsmith.UnsupportedError, match=r"opset 28\. Export at a lower one"):
         onnxsmith.export(model, (x,), onnx_path, opset_version=28)
+
+
+def test_a_tensor_subclass_names_the_way_out(onnx_path):
+    from torchao.quantization import Int8WeightOnlyConfig, quantize_
+
+    model = nn.Sequential(nn.Linear(16, 8))
+    quantize_(model, Int8WeightOnlyConfig())
+    with pytest.raises(onnxsmith.UnsupportedError, match="quantize with PT2E"):
+        onnxsmith.export(model, (torch.randn(2, 16),), onnx_path)

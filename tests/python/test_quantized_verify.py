@@ -108,6 +108,15 @@ def test_dynamic_layers_pass_with_ties_and_fail_with_a_wrong_scale(onnx_path, mo
         onnxsmith.export(model, (x,), onnx_path)
 
 
+def test_rounding_before_a_dynamic_layer_may_decide_its_ties(onnx_path):
+    torch.manual_seed(0)
+    blocks = ((nn.LayerNorm(128), nn.GELU(), nn.Linear(128, 128)) for _ in range(4))
+    model = tq.quantize_dynamic(nn.Sequential(*(layer for block in blocks for layer in block)))
+    result = onnxsmith.export(model, (torch.randn(4000, 128),), onnx_path, quiet=True)
+    assert result.verified
+    assert result.max_error > 1e-4
+
+
 def changed(path, op_type, position, index, change):
     """The model with another constant at one input of one node."""
     model = onnx.load(path)

@@ -61,9 +61,16 @@ def describe_packed(packed: Any) -> list[Any]:
         return [*_describe_layer(*packed.__getstate__()[0]), not _uses_qnnpack()]
     if ".quantized.Conv" not in kind:
         raise UnsupportedError(f"its argument of type {kind} has no form in ONNX")
+    try:
+        layer = _describe_layer(*packed.unpack())
+    except RuntimeError as error:
+        raise UnsupportedError(
+            f"PyTorch cannot unpack its weight ({error}). Convert the model with "
+            "torch.backends.quantized.engine = 'x86'"
+        ) from None
     window = (packed.stride(), packed.padding(), packed.dilation(), packed.groups())
     return [
-        *_describe_layer(*packed.unpack()),
+        *layer,
         *window,
         packed.output_padding(),
         packed.transpose(),
@@ -71,7 +78,7 @@ def describe_packed(packed: Any) -> list[Any]:
 
 
 def averages_contiguously(node: torch.Node) -> bool:
-    """Whether a traced call takes the kernel for contiguous codes, which breaks ties its own way."""
+    """Whether a traced call takes the kernel for contiguous codes, which has its own ties."""
     if "avg_pool" not in node.kind() and node.kind() != "aten::mean":
         return False
     seen: Any = node.inputsAt(0).type()
@@ -92,7 +99,7 @@ def remake(tensor: Tensor) -> tuple[Any, list[Any]]:
 
 @contextlib.contextmanager
 def frozen_observers(model: Any) -> Iterator[list[str]]:
-    """Inside, fake quantization keeps the ranges that it has. Gives a warning if any were moving."""
+    """Inside, fake quantization keeps the ranges that it has. Gives warnings."""
     modules = model.named_modules() if isinstance(model, nn.Module) else ()
     observing = False
     with contextlib.ExitStack() as stack:

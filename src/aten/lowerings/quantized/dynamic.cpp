@@ -45,6 +45,14 @@ Grid choose_grid(const Array& x, bool reduce_range) {
   return {maximum(step, kSmallestScale).value(), zero_point};
 }
 
+/// int8 codes plus 128, as uint8.
+Tensor shifted_to_unsigned(const Tensor& codes) {
+  const double shift = 128;
+  const Tensor sum = tensor::add(tensor::cast(codes, DType::Float32),
+                                 Tensor::from_doubles(DType::Float32, {}, {&shift, 1}));
+  return tensor::cast(sum, DType::UInt8);
+}
+
 Datum lower_dynamic_linear(Builder& b, const Call& call) {
   return dynamic_linear(b, input_of(call), call.tensor("weight"), call.optional_tensor("bias"),
                         call.flag("reduce_range", false));
@@ -100,13 +108,20 @@ Value* dynamic_linear(Builder& b, Value* x, Value* weight, Value* bias, bool red
     unsupported("its weight has a scale for each input. Quantize it along axis 0");
   }
   const Value* rows = stored->input(0);
-  Value* columns = b.model().new_constant(tensor::permute(*rows->constant(), {1, 0}), rows->name);
-  const bool is_centered = of_weight.zero_point->constant()->uniform_value() == 0;
+  Tensor transposed = tensor::permute(*rows->constant(), {1, 0});
+  Tensor zeros = *of_weight.zero_point->constant();
+  // On x86 without VNNI, sums of 8-bit inputs times signed weights saturate. Unsigned ones do not.
+  if (!reduce_range && rows->dtype() == DType::Int8) {
+    transposed = shifted_to_unsigned(transposed);
+    zeros = shifted_to_unsigned(zeros);
+  }
+  Value* columns = b.model().new_constant(transposed, rows->name);
 
   const Grid grid = choose_grid(Array(b, x), reduce_range);
   Value* codes = quantize(b, x, grid, full_range(DType::UInt8));
-  const Array sums(b, b.op(Op::MatMulInteger, {codes, columns, grid.zero_point,
-                                               is_centered ? nullptr : of_weight.zero_point}));
+  const Array sums(
+      b, b.op(Op::MatMulInteger, {codes, columns, grid.zero_point,
+                                  zeros.uniform_value() == 0 ? nullptr : b.constant(zeros)}));
   const Array scale = Array(b, grid.scale) * Array(b, of_weight.scale);
   const Array product = sums.to(DType::Float32) * scale;
   return (bias != nullptr ? product + Array(b, bias) : product).value();
