@@ -81,8 +81,6 @@ std::unique_ptr<ir::Model> simplify(const ir::Model& source, const quant::Batch&
   std::unique_ptr<ir::Model> converted;
   if (opset != source.opset())
     converted = opt::convert_opset(source, opset, rules, result.warnings);
-  if (converted && !options.opset)
-    result.warnings.push_back(formatted("the opset goes from {} to {}", source.opset(), opset));
 
   run::SessionOptions plain = resolved.session;
   plain.optimize = false;
@@ -207,6 +205,10 @@ QuantizeResult quantize(const Source& source, const std::optional<std::string>& 
   result.held_out_samples = std::min(samples.held_out_count(), outcome.measured_samples);
 
   ir::Model& quantized = *outcome.model;
+  if (!options.opset && quantized.opset() != model->opset()) {
+    result.warnings.push_back(
+        formatted("the opset goes from {} to {}", model->opset(), quantized.opset()));
+  }
   ops::infer(quantized);
   measure_latency(*model, quantized, sample, resolved.session, result);
   hold_to_target(target, quantized, result);

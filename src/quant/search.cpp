@@ -12,7 +12,7 @@ namespace onnxsmith::quant {
 namespace {
 
 /// Plans whose costs differ by less than this share count as equally fast.
-constexpr double kNegligible = 0.005;
+constexpr double kNegligible = 0.01;
 /// A plan must save this share of the layers' time to be worth any error.
 constexpr double kLeastGain = 0.03;
 /// A method that is a little slower must cut the error by this factor.
@@ -45,7 +45,8 @@ class Search {
  public:
   Search(const ir::Model& source, std::unique_ptr<ir::Model> simplified, Samples& samples,
          const Options& options)
-      : options_(options),
+      : source_(source),
+        options_(options),
         samples_(samples),
         simplified_(simplified->clone()),
         calibration_(std::move(simplified), samples, options),
@@ -205,7 +206,9 @@ class Search {
     Outcome outcome{.measured = trial.measured, .measured_samples = judge_.samples()};
     if (has(trial.plan, Form::Static)) outcome.ranges = trial.ranges;
     if (is_float(trial.plan) && !options_.style.all_integer) {
-      outcome.model = std::move(simplified_);
+      // A budget may be below even the rounding that simplification changes.
+      outcome.model = passes(trial) ? std::move(simplified_) : source_.clone();
+      if (!passes(trial)) outcome.measured = judge_.measure(source_);
       outcome.why_not = why_not();
     } else {
       outcome.model = writer_.write(trial.plan, trial.ranges, false);
@@ -224,6 +227,7 @@ class Search {
     return outcome;
   }
 
+  const ir::Model& source_;
   const Options& options_;
   const Samples& samples_;
   /// As it was before equalization.

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from commands import normal, parse
+from consumers import CONSUMERS
 from quantized_models import (
     constants,
     encoder_block,
@@ -117,6 +118,27 @@ def test_it_says_so_if_nothing_helps(model, samples, budget, cause):
         result = onnxsmith.quantize(model, inputs=samples, max_error=budget)
     assert not result.quantized
     assert relative_error(model, result.model, x=samples) < 1e-5
+
+
+def test_a_budget_of_zero_leaves_even_the_rounding_alone():
+    model = parse(
+        "(float[N,64] x) => (float[N,64] y) { p = MatMul(x, w) y = Mul(p, k) }",
+        w=normal(64, 64),
+        k=normal(64),
+    )
+    result = quantize(model, ROWS, 0)
+    assert (result.quantized, result.max_error) == (False, 0)
+    assert relative_error(model, result.model, x=NEW_ROWS) == 0
+
+
+@pytest.mark.parametrize("target", CONSUMERS)
+@pytest.mark.parametrize("case", CASES)
+def test_files_for_other_runtimes_keep_the_budget_there(case, target, onnx_path):
+    make, samples, new = CASES[case]
+    expected = outputs(make(), **new)[0]
+    assert quantize(make(), samples, 0.04, path=onnx_path, target=target).quantized
+    actual = CONSUMERS[target](onnx_path)(new)[0]
+    assert np.linalg.norm(actual - expected) < 0.04 * np.linalg.norm(expected)
 
 
 def test_each_output_has_the_budget_to_itself():
