@@ -8,6 +8,8 @@
 #include "api/export_ranking.h"
 #include "base/error.h"
 #include "base/progress.h"
+#include "emit/legalize.h"
+#include "emit/plugins.h"
 #include "io/onnx.h"
 #include "ops/quantization.h"
 #include "verify/noise.h"
@@ -157,7 +159,10 @@ verify::Comparison ExportCheck::compare(const ir::Model& candidate) {
   if (trials_.trials.empty()) return all;
 
   Progress progress("verifying", trials_.trials.size() + 1);
-  io::check_model(*candidate.clone());
+  const auto standard = candidate.clone();  // The checker knows no plugin.
+  emit::expand_plugins(*standard);
+  emit::legalize(*standard);
+  io::check_model(*standard);
   verify::SubjectOptions with_shapes = subject_options();
   with_shapes.with_shapes = true;
   verify::Subject subject(candidate, with_shapes);
