@@ -115,8 +115,10 @@ void report_plan(const ir::Model& model, const Candidate& chosen, Result& result
 
 void warn_of_unreached(const ir::Model& model, const Plan& plan, const opt::half::Ranges& ranges,
                        Result& result) {
+  const auto is_measured = [&](const ir::Value* x) { return x != nullptr && ranges.of(*x); };
   const auto count = std::ranges::count_if(ir::all_nodes(model.graph()), [&](const ir::Node* node) {
-    return plan.converts(*node) && opt::half::is_heavy(*node) && !ranges.of(*node->output());
+    return plan.converts(*node) && opt::half::is_heavy(*node) &&
+           std::ranges::none_of(node->outputs(), is_measured);
   });
   if (count == 0) return;
   result.warnings.push_back(

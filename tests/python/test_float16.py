@@ -246,6 +246,12 @@ def test_a_target_keeps_what_it_has_only_in_float32(tmp_path):
     assert (result.verified, kept(result)) == (True, {("PRelu", "no float16 form")})
 
 
+def test_a_recurrent_layer_that_gives_only_its_state(tmp_path):
+    graph = """(float[5,1,16] x) => (float[1,1,16] y) { "", y = RNN<hidden_size=16>(x, w, r) }"""
+    result, *_ = convert(tmp_path, graph, w=W[None] / 8, r=V[None] / 8)
+    assert (result.verified, result.float16["converted"], result.warnings) == (True, 1, [])
+
+
 def test_converting_twice_changes_nothing(tmp_path):
     _, _, half = convert(tmp_path, ROWS + "{ y = MatMul(x, w) }", w=W)
     result, _, again = convert(tmp_path, half)

@@ -62,8 +62,8 @@ bool is_float32_sequence(const Value* value) {
 /// Their meaning, their random numbers or the type of their result hang on the type of the input.
 bool is_bound_to_type(Op op) {
   using enum Op;
-  return op == BitCast || op == Bernoulli || op == EyeLike || op == Multinomial || op == OneHot ||
-         op == RandomNormalLike || op == RandomUniformLike;
+  return op == BitCast || op == Bernoulli || op == EyeLike || op == LinearAttention ||
+         op == Multinomial || op == OneHot || op == RandomNormalLike || op == RandomUniformLike;
 }
 
 }  // namespace
