@@ -5,6 +5,7 @@
 
 #include "api/check.h"
 #include "api/half.h"
+#include "api/inner_types.h"
 #include "api/inputs.h"
 #include "api/report/findings.h"
 #include "api/stopwatch.h"
@@ -36,29 +37,6 @@ void prepare(ir::Model& model, const OptimizeOptions& options) {
   fix_shapes(model, options.shapes);
   ops::infer(model);
   if (!options.shapes.empty()) declare_output_sizes(model);
-}
-
-bool declares_inner_types(const ir::Graph& graph) {
-  for (const ir::Node* node : ir::all_nodes(graph)) {
-    for (const ir::Value* output : node->outputs()) {
-      if (output != nullptr && !output->is_graph_output() && !output->declaration.type.empty())
-        return true;
-    }
-  }
-  return false;
-}
-
-/// A file without `value_info` gets none. Runtimes choose kernels by it, and ONNX Runtime then
-/// takes a SkipLayerNormalization that slows a BERT by 7% on a CPU.
-void forget_inner_types(ir::Graph& graph) {
-  for (const ir::Node* node : ir::all_nodes(graph)) {
-    for (ir::Value* output : node->outputs()) {
-      if (output == nullptr || output->is_graph_output()) continue;
-      output->type = {};
-      // Nothing else tells a runtime what an operator gives that it cannot infer.
-      if (!node->is(ir::Op::Other)) output->declaration = {};
-    }
-  }
 }
 
 verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model, const opt::Target& target,

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/version.h"
 #include "cli/completion.h"
+#include "cli/lists.h"
 
 namespace onnxsmith::cli {
 namespace {
@@ -17,6 +18,8 @@ constexpr const char* kMainFooter = R"(Examples:
   onnxsmith export model.pt2 model.onnx
   onnxsmith optimize model.onnx small.onnx
   onnxsmith verify model.onnx small.onnx
+  onnxsmith quantize small.onnx int8.onnx --inputs samples.npz --max-error 0.02
+  onnxsmith bench int8.onnx --against model.onnx
   onnxsmith run small.onnx --inputs in.npz --outputs out.npz
 
 Exit status: 0 done, 1 results differ, 2 bad input or refused.
@@ -89,20 +92,18 @@ void add_command(CLI::App& root, const CommandSpec& spec) {
        suggest(word, known), join(known, ", "));
 }
 
-/// The words in the reverse order that CLI11 takes. In "--shape a:1,3 b:2" the flag goes on to the
-/// second word, which no path looks like.
-std::vector<std::string> prepare(std::span<const char* const> arguments) {
-  std::vector<std::string> words;
-  for (const std::string_view word : arguments) {
-    const std::string flag = words.size() >= 2 ? words[words.size() - 2] : "";
-    const bool takes_sizes =
-        flag == "--shape" || flag == "--symbolic_dims" || flag == "--symbolic-dims";
-    if (takes_sizes && !word.starts_with('-') &&
-        word.find_first_of(":=") != std::string_view::npos && !word.ends_with(".onnx") &&
-        !word.ends_with(".pt2")) {
-      words.push_back(flag);
-    }
-    words.emplace_back(word);
+/// The words in the reverse order that CLI11 takes.
+std::vector<std::string> prepare(std::span<const char* const> arguments,
+                                 std::span<const CommandSpec> commands) {
+  std::vector<std::string> words(arguments.begin(), arguments.end());
+  const auto name =
+      std::ranges::find_if(words, [](const std::string& word) { return !word.starts_with('-'); });
+  const auto command =
+      name != words.end() ? std::ranges::find(commands, *name, &CommandSpec::name) : commands.end();
+  if (command != commands.end()) {
+    const std::vector<std::string> rest = join_lists({name + 1, words.end()}, command->arguments);
+    words.erase(name + 1, words.end());
+    words.insert(words.end(), rest.begin(), rest.end());
   }
   std::ranges::reverse(words);
   return words;
@@ -118,7 +119,12 @@ Command print_text(std::string text) {
 }  // namespace
 
 Command parse_arguments(int count, const char* const* arguments, Printing& printing) {
-  std::vector<std::string> words = prepare(std::span(arguments, count).subspan(std::min(count, 1)));
+  std::vector<CommandSpec> commands = {export_command(),  optimize_command(), quantize_command(),
+                                       verify_command(),  run_command(),      bench_command(),
+                                       inspect_command(), edit_command()};
+  commands.push_back(completion_command(commands));
+  std::vector<std::string> words =
+      prepare(std::span(arguments, count).subspan(std::min(count, 1)), commands);
   printing.json = std::ranges::count(words, "--json") > 0;
   printing.quiet = std::ranges::count(words, "--quiet") + std::ranges::count(words, "-q") > 0;
 
@@ -128,10 +134,6 @@ Command parse_arguments(int count, const char* const* arguments, Printing& print
   root.set_version_flag("--version", "onnxsmith " + std::string(version()),
                         "Print the version and exit");
   root.footer(kMainFooter)->allow_extras()->require_subcommand(0, 1);
-  std::vector<CommandSpec> commands = {export_command(),  optimize_command(), quantize_command(),
-                                       verify_command(),  run_command(),      bench_command(),
-                                       inspect_command(), edit_command()};
-  commands.push_back(completion_command(commands));
   for (const CommandSpec& spec : commands) add_command(root, spec);
   root.add_flag("--json")->group("");
   root.add_flag("-q,--quiet")->group("");

@@ -61,11 +61,10 @@ void run_early_then_late(ir::Model& model, std::span<const rewrite::Rule> rules,
 }
 
 /// Inference during rewriting keeps what it once made up or could not know, even where a fresh
-/// start would now find more. Without this, a second `optimize` would. Says whether a rule fired.
-bool settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> rules,
+/// start would now find more. Without this, a second `optimize` would.
+void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> rules,
                              rewrite::Journal& journal) {
   constexpr int kMostRounds = 4;
-  const size_t steps_before = journal.steps.size();
   // An exporter may know more about the outputs than inference finds.
   std::vector<ir::Type> output_types;
   for (const ir::Value* output : model.graph().outputs()) output_types.push_back(output->type);
@@ -77,7 +76,6 @@ bool settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> ru
     ir::Value* output = model.graph().outputs()[i];
     if (output->producer() != nullptr) output->type = output_types[i];
   }
-  return journal.steps.size() > steps_before;
 }
 
 std::vector<rewrite::Rule> of_phase(std::span<const rewrite::Rule> rules, rewrite::Phase phase) {
@@ -146,9 +144,9 @@ void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::J
   const size_t nodes_before = model.node_count();
   emit::legalize(model);
   if (model.node_count() != nodes_before) run_rules(model, simplifying, journal);
+  if (!journal.steps.empty()) settle_with_fresh_types(model, simplifying, journal);
   // Fresh types can uncover more to fuse.
-  if (!journal.steps.empty() && settle_with_fresh_types(model, simplifying, journal) &&
-      run_rules(model, fusing, journal)) {
+  if (!journal.steps.empty() && run_rules(model, fusing, journal)) {
     emit::legalize(model);
     run_rules(model, simplifying, journal);
     settle_with_fresh_types(model, simplifying, journal);

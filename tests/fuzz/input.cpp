@@ -16,14 +16,17 @@ Buffer to_buffer(std::string_view input) {
 
 const std::string& scratch_path() {
   static const std::string path = formatted("scratch-{}", ::getpid());
+  // Renaming over a file waits for the disk.
+  ::unlink(path.c_str());
   return path;
 }
 
 const std::string& to_file(std::string_view input) {
-  OutputFile file(scratch_path());
+  const std::string& file_path = scratch_path();
+  OutputFile file(file_path);
   file.write_at(0, std::as_bytes(std::span(input)));
   file.commit();
-  return scratch_path();
+  return file_path;
 }
 
 }  // namespace onnxsmith::fuzz

@@ -13,7 +13,7 @@ void try_input(std::string_view input);
 /// A copy of exactly that length, so that AddressSanitizer sees a read past its end.
 Buffer to_buffer(std::string_view input);
 
-/// A path to write to, which is the same in each call.
+/// A free path. The file of the call before is removed.
 const std::string& scratch_path();
 
 /// Writes `input` to `scratch_path()`.

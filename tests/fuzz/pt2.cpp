@@ -18,8 +18,9 @@ const std::string& to_archive(std::string_view input) {
     entries.push_back({std::string(entry.substr(0, line)), {to_buffer(entry.substr(line + 1))}});
     input.remove_prefix(end + kEndOfEntry.size());
   }
-  io::write_zip(scratch_path(), entries);
-  return scratch_path();
+  const std::string& path = scratch_path();
+  io::write_zip(path, entries);
+  return path;
 }
 
 }  // namespace

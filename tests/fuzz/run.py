@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 TESTS = Path(__file__).resolve().parents[1]
-LIMITS = ["-timeout=20", "-rss_limit_mb=2048", "-max_len=32768"]
+LIMITS = ["-timeout=20", "-rss_limit_mb=2048", "-max_len=32768", "-len_control=10"]
 
 
 def onnx_seeds():

@@ -21,7 +21,7 @@ from commands import (
     write,
 )
 
-KEYS = {"path", "verified", "max_error", "nodes", "seconds", "warnings"}
+KEYS = {"path", "verified", "max_error", "output_errors", "nodes", "seconds", "warnings", "float16"}
 FLATTEN = """(float[batch,3,h,w] x) => (float[batch,features] y) {
     n = Shape<end=1>(x)
     s = Concat<axis=0>(n, rest)
@@ -113,6 +113,8 @@ def test_frozen_initializers_fold(tmp_path, out):
         ["x:2 x 3 x 4 x 5"],
         ["batch=2,h=4,w=5"],
         ["x:2,-1,?,5", "h=4"],
+        ["x:", "2,", "-1,", "4,", "5", "h=4"],
+        ["2", "3", "4", "5"],
     ],
     ids=" ".join,
 )
@@ -120,6 +122,15 @@ def test_shape_as_typed(words, model, out):
     assert report("optimize", model, out, "--shape", *words)["verified"] is True
     graph = onnx.load(out).graph
     assert (shape_of(graph.input[0]), shape_of(graph.output[0])) == ([2, 3, 4, 5], [2, 60])
+
+
+def test_a_list_ends_where_other_arguments_begin(model, tmp_path):
+    out = tmp_path / "result"
+    report(
+        "optimize", "--shape", "x:", "2,", "3,", "4", "5", model, "--skip", "remove_dropout", out
+    )
+    assert shape_of(onnx.load(out).graph.input[0]) == [2, 3, 4, 5]
+    assert report("bench", model, "--symbolic_dims", "batch=2", "h=", "4", "7")["iterations"] == 7
 
 
 def test_shape_keeps_and_renames_axes(model, out):
@@ -209,8 +220,7 @@ def test_without_onnx_runtime(model, out):
         (["--skip", "no_such_thing"], "--list-rules"),
         (["--opset", "6"], "Choose one from 7"),
         (["--opset", "new"], "--opset"),
-        (["--target", "tensorrt"], "'tensorrt' is not supported"),
-        (["--fp16"], "not supported"),
+        (["--target", "tensort"], "'tensorrt'"),
         (["--rtol", "-1"], "not negative"),
         (["--atol", "nan"], "finite"),
         (["--seed", "-1"], "negative"),
