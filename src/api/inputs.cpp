@@ -32,6 +32,7 @@ class ShapeFixer {
     for (const auto& [alias, name] : aliases) {
       if (inputs_.contains(name) && inputs_.emplace(alias, inputs_.at(name)).second)
         names_.push_back(alias);
+      if (axes_.contains(name)) axes_.emplace(alias, axes_.at(name));
     }
   }
 

@@ -20,14 +20,18 @@ std::string_view strip(std::string_view text, std::string_view letters) {
   return text.substr(0, text.find_last_not_of(letters) + 1);
 }
 
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  for (size_t at = 0; (at = text.find(from, at)) != kNone; at += to.size())
+    text.replace(at, from.size(), to);
+}
+
 /// Without the quotes and braces of a pasted dictionary, and with x for the multiplication sign.
 std::string plain(std::string_view text) {
-  constexpr std::string_view kTimes = "\xC3\x97";
-  std::string result(text);
+  std::string result = without_typography(text);
   std::erase_if(result,
                 [](char letter) { return std::string_view("'\"{}").find(letter) != kNone; });
-  for (size_t at = 0; (at = result.find(kTimes, at)) != kNone;)
-    result.replace(at, kTimes.size(), "x");
+  replace_all(result, "\u00D7", "x");
+  replace_all(result, "torch.Size", "");
   return result;
 }
 
@@ -86,6 +90,16 @@ AskedSize parse_size(std::string_view word) {
 
 }  // namespace
 
+std::string without_typography(std::string_view text) {
+  std::string result(text);
+  for (const std::string_view space : {"\u00A0", "\u2009", "\u202F"})
+    replace_all(result, space, " ");
+  for (const std::string_view mark : {"\u2018", "\u2019", "\u201C", "\u201D"})
+    replace_all(result, mark, "'");
+  replace_all(result, "\u2212", "-");
+  return result;
+}
+
 std::vector<AskedShape> split_shapes(std::string_view text, std::span<const std::string> names) {
   const std::string whole = with_assigners(plain(text));
   std::vector<AskedShape> shapes;
@@ -113,7 +127,7 @@ std::vector<AskedShape> split_shapes(std::string_view text, std::span<const std:
 std::vector<AskedSize> parse_sizes(std::string_view text, size_t rank) {
   std::vector<std::string_view> parts = words(text, "[](), \t");
   std::erase(parts, "x");
-  if (parts.size() == 1 && rank != 1) parts = words(parts[0], "xX");
+  if (parts.size() == 1 && rank != 1) parts = words(parts[0], parts[0].size() > 1 ? "xX*" : "xX");
   std::vector<AskedSize> sizes;
   for (const std::string_view part : parts) sizes.push_back(parse_size(part));
   return sizes;

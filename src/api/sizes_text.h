@@ -11,6 +11,9 @@
 
 namespace onnxsmith::api {
 
+/// With plain spaces and quotes in place of those that a web page or a word processor gives.
+std::string without_typography(std::string_view text);
+
 /// Left as it is, a size, or the name of a dynamic axis.
 using AskedSize = std::variant<std::monostate, int64_t, std::string>;
 

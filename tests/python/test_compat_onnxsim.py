@@ -2,7 +2,6 @@ import copy
 import inspect
 import subprocess
 import sys
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -148,8 +147,10 @@ def test_functions(inline):
     assert operators(mine) == operators(theirs) == {"Exp" if inline else "f": 1}
 
 
-def test_the_only_input_needs_no_name_and_a_baked_size_follows():
-    model = parse("(float[1, 2, 3] x) => (float[1, 6] y) { y = Reshape(x, s) }", s=[1, 6])
+@pytest.mark.parametrize("listed", ["", ", int64[2] s"])
+def test_the_only_input_needs_no_name_and_a_baked_size_follows(listed):
+    graph = f"(float[1, 2, 3] x{listed}) => (float[1, 6] y) {{ y = Reshape(x, s) }}"
+    model = parse(graph, s=[1, 6])
     result, passed = ours.simplify(model, 1, overwrite_input_shapes={None: [4, 2, 3]})
     assert (passed, ends(result)) == (True, [("x", [4, 2, 3]), ("y", [4, 6])])
 
@@ -195,10 +196,14 @@ def test_a_failed_check_is_a_result():
     ],
     ids=["nan", "random", "zero is invalid"],
 )
+@pytest.mark.filterwarnings("ignore:1 random node")
 def test_the_check_accepts_what_is_equal(graph):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        assert ours.simplify(parse(graph), 2)[1] is True
+    assert ours.simplify(parse(graph), 2)[1] is True
+
+
+def test_the_check_loads_the_custom_library():
+    with pytest.warns(UserWarning, match="the check failed: .*missing.so"):
+        assert ours.simplify(network(), 1, custom_lib="missing.so")[1] is False
 
 
 def test_the_check_varies_integers():

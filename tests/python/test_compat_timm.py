@@ -136,7 +136,6 @@ def test_inputs_may_require_gradients(onnx_path):
         ("tf_mobilenetv3_small_minimal_100", {"input_size": (3, 64, 64)}),
         pytest.param("resnet10t", {"dynamic_size": True}, marks=pytest.mark.sweep),
         pytest.param("test_vit", {}, marks=pytest.mark.sweep),
-        pytest.param("test_vit", {"dynamic_size": True}, marks=pytest.mark.sweep),
         pytest.param("test_convnext", {"use_dynamo": True}, marks=pytest.mark.sweep),
         pytest.param("levit_128s", {}, marks=pytest.mark.sweep),
         pytest.param("swin_tiny_patch4_window7_224", {}, marks=pytest.mark.sweep),
@@ -148,3 +147,15 @@ def test_timm_models(name, options, onnx_path):
     x = torch.randn(3, *options.get("input_size", model.default_cfg["input_size"]))
     (actual,) = outputs_of(onnx_path, input0=x.numpy())
     np.testing.assert_allclose(actual, model(x).detach(), atol=1e-4)
+
+
+@pytest.mark.sweep
+def test_a_size_that_the_tracer_froze_is_found(onnx_path):
+    """The model resamples its positions only at other sizes than its own."""
+    model = timm.create_model("test_vit", exportable=True)
+    options = {"batch_size": 2, "dynamic_size": True, "check_forward": True}
+    original.onnx_export(model, str(onnx_path), **options)
+    with pytest.raises(Exception, match="broadcast"):
+        original.onnx_forward(str(onnx_path), torch.randn(1, 3, 192, 208))
+    with pytest.raises(AssertionError, match="a branch that capture froze"):
+        ours.onnx_export(model, onnx_path, **options)

@@ -8,7 +8,8 @@ import onnxsmith
 
 CHAIN = """(float[n, 4] x, float[n, 3] extra) => (float[n, 3] y, float[n, 3] z) {
     p = MatMul(x, w) hidden = Relu(p) s = Shape(x) rows = Slice(s, zero, one)
-    target = Concat<axis=0>(rows, three) r = Reshape(hidden, target) y = Add(r, extra) z = Neg(p) }"""
+    target = Concat<axis=0>(rows, three) r = Reshape(hidden, target)
+    y = Add(r, extra) z = Neg(p) }"""
 WEIGHTS = {"w": normal(4, 3), "zero": [0], "one": [1], "three": [3]}
 X, EXTRA = normal(5, 4, seed=1), normal(5, 3, seed=2)
 HIDDEN = np.maximum(X @ WEIGHTS["w"], 0)
@@ -166,6 +167,13 @@ def test_int32_at_both_ends():
     close(rows, table[[8, 1]])
 
 
+def test_int32_in_a_model_without_standard_operators():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["ai.onnx.ml" : 2]>
+        g (int64[2] x) => (int64[2] y) {
+        y = ai.onnx.ml.LabelEncoder<keys_int64s=[1, 2], values_int64s=[10, 20]>(x) }""")
+    assert run(edited(model, int32=True), x=np.int32([2, 1]))[0].tolist() == [20, 10]
+
+
 def test_an_output_that_overflows_int32_is_refused(tmp_path):
     source = write(
         tmp_path / "a.onnx", "(int64[2] x) => (int64[2] y) { y = Add(x, big) }", big=2**40
@@ -220,7 +228,17 @@ def odd_names(onnx_path):
 
 @pytest.mark.parametrize(
     "typed",
-    ["input:0:2,3", "input:0 = [2, 3]", "input:0[2,3]", "2x3", "2 × 3", " (2, 3) ", "n=2"],  # noqa: RUF001
+    [
+        "input:0:2,3",
+        "input:0 = [2, 3]",
+        "input:0[2,3]",
+        "2x3",
+        "2 × 3",
+        " (2, 3) ",
+        "n=2",
+        "2*3",
+        "\u2018input:0\u2019:\u00a0torch.Size([2, 3])",
+    ],
 )
 def test_shapes_are_taken_as_typed(odd_names, typed):
     assert report("edit", odd_names, odd_names, "--shape", typed)["outputs"][0]["shape"] == [2, 3]
@@ -238,6 +256,12 @@ def test_shapes_are_taken_as_typed(odd_names, typed):
 def test_names_are_taken_as_typed(odd_names, typed, outputs):
     found = report("edit", odd_names, odd_names, "--keep-outputs", typed)
     assert [port["name"] for port in found["outputs"]] == outputs
+
+
+@pytest.mark.parametrize("typed", ["input:0=a,y=b", "input:0 = a, y = b,", "'input:0'->'a' y->b"])
+def test_renamings_are_taken_as_typed(odd_names, typed):
+    found = report("edit", odd_names, odd_names, "--rename", typed)
+    assert [port["name"] for port in found["inputs"] + found["outputs"]] == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,8 @@ def test_counts_inside_functions_and_behind_computed_padding():
 
 
 def test_says_what_it_could_not_count():
-    graph = "(float[4, 2] x, bool[4] m) => (float[?, 3] y) { c = Compress<axis=0>(x, m) y = MatMul(c, w) }"
+    graph = """(float[4, 2] x, bool[4] m) => (float[?, 3] y) {
+        c = Compress<axis=0>(x, m) y = MatMul(c, w) }"""
     with pytest.warns(UserWarning, match="leave out 1 node whose shapes are not known"):
         assert onnxsmith.inspect(parse(graph, w=normal(2, 3))).multiply_adds_formula is None
 

@@ -20,6 +20,9 @@ namespace {
 using ir::Op;
 using Strings = std::vector<std::string>;
 
+/// For a model that has no standard operator yet, such as a tree ensemble.
+constexpr int kOpsetForCasts = 9;
+
 emit::Builder builder_at_start(ir::Graph& graph) {
   return emit::Builder(graph.first() != nullptr ? *graph.first() : graph.end());
 }
@@ -192,6 +195,7 @@ Step adapt(const ir::Model& original, const Request& request) {
   const std::vector<ImageInput> images =
       ImageInput::choose(original.graph(), options.image, request.aliases);
   std::unique_ptr<ir::Model> model = original.clone();
+  if (model->opset() == 0) model->graph().opset = kOpsetForCasts;
   convert_images(model->graph(), images);
   for (const ImageInput& image : images) request.result.changes.push_back(image.description());
   const Strings narrowed = options.int32 ? narrow_integers(model->graph()) : Strings();

@@ -10,6 +10,7 @@
 #include "emit/layout.h"
 #include "ops/arguments.h"
 #include "ops/infer.h"
+#include "ops/schema.h"
 
 namespace onnxsmith::api::editing {
 namespace {
@@ -75,6 +76,8 @@ class Follower {
         return resize(node);
       case Op::Slice:
         return slice(node);
+      case Op::Split:
+        return split(node);
       case Op::Concat:
         return concat(node);
       case Op::Gemm:
@@ -185,6 +188,20 @@ class Follower {
     if (!changed) return;
     if (node.input(2) == nullptr) return node.attributes.set("ends", *sym::constants(ends));
     if (node.input(2)->dtype() == DType::Int64) node.set_input(2, builder_at(node).vector(ends));
+  }
+
+  /// Equal parts stay equal.
+  void split(Node& node) {
+    const auto sizes = ops::constant_argument(node, "split", 1);
+    if (!sizes || sizes->empty() || !is_freed(node.input(0))) return;
+    const Expr& dim = node.input(0)->dim(node.attributes.integer("axis", 0));
+    if (!factors_.mentions_freed(dim) ||
+        std::ranges::count(*sizes, sizes->front()) != std::ssize(*sizes))
+      return;
+    node.set_inputs({node.input(0)});
+    node.attributes.erase("split");
+    if (ops::has_attribute(Op::Split, node.opset(), "num_outputs"))
+      node.attributes.set("num_outputs", std::ssize(*sizes));
   }
 
   /// Masks are often read as `mask[arange(batch), ...]`.

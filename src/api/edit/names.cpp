@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/sizes_text.h"
 #include "base/error.h"
 
 namespace onnxsmith::api::editing {
@@ -13,10 +14,7 @@ constexpr size_t kMostNamesListed = 6;
 std::vector<std::string> pieces(std::string_view text, char separator) {
   std::vector<std::string> found;
   for (std::string_view piece : split(text, separator)) {
-    piece = trim(piece);
-    const bool is_quoted = piece.size() > 2 && piece.front() == piece.back() &&
-                           (piece.front() == '\'' || piece.front() == '"');
-    if (!piece.empty()) found.emplace_back(is_quoted ? piece.substr(1, piece.size() - 2) : piece);
+    if (!unquoted(piece).empty()) found.emplace_back(unquoted(piece));
   }
   return found;
 }
@@ -76,7 +74,8 @@ bool Names::is_known(const std::string& name) const {
 /// A name may itself hold commas and spaces, so the whole is tried before its parts.
 std::vector<std::string> Names::split_list(const std::string& list) const {
   if (is_known(list)) return {list};
-  std::string_view bare = trim(list);
+  const std::string plain = without_typography(list);
+  std::string_view bare = trim(plain);
   if (bare.starts_with('[') && bare.ends_with(']')) bare = bare.substr(1, bare.size() - 2);
   std::vector<std::string> names;
   for (const std::string& piece : pieces(bare, ',')) {
@@ -99,6 +98,13 @@ std::vector<std::string> Names::resolve(std::span<const std::string> lists) cons
     }
   }
   return names;
+}
+
+std::string_view unquoted(std::string_view text) {
+  text = trim(text);
+  const bool is_quoted = text.size() > 2 && text.front() == text.back() &&
+                         (text.front() == '\'' || text.front() == '"');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
 std::string quote_all(std::span<const std::string> names) {

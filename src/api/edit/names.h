@@ -36,6 +36,9 @@ class Names {
   std::unordered_map<std::string, ir::Value*> values_;
 };
 
+/// Without the spaces and the quotes around it.
+std::string_view unquoted(std::string_view text);
+
 /// "'a', 'b' and 3 more"
 std::string quote_all(std::span<const std::string> names);
 

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "api/edit.h"
+#include "api/edit/names.h"
+#include "api/sizes_text.h"
 #include "base/error.h"
 
 namespace onnxsmith::api {
@@ -28,7 +30,11 @@ std::optional<double> parse_fraction(std::string_view word) {
 
 std::vector<std::pair<std::string, std::string>> parse_renames(const std::string& text) {
   std::vector<std::pair<std::string, std::string>> renames;
-  for (std::string_view rest = trim(text); !rest.empty() || renames.empty();) {
+  std::string plain = without_typography(text);
+  if (plain.find('=') == std::string::npos) {
+    for (size_t at = 0; (at = plain.find("->")) != std::string::npos;) plain.replace(at, 2, "=");
+  }
+  for (std::string_view rest = trim(plain); !rest.empty() || renames.empty();) {
     const size_t sign = rest.find('=');
     const std::string_view from = trim(rest.substr(0, sign));
     rest = sign == std::string_view::npos ? "" : trim(rest.substr(sign + 1));
@@ -41,14 +47,14 @@ std::vector<std::pair<std::string, std::string>> parse_renames(const std::string
     if (to.ends_with(',')) to = trim(to.substr(0, to.size() - 1));
     if (from.empty() || to.empty())
       fail("cannot read the renaming {}. Write it as old=new", quote(text));
-    renames.emplace_back(from, to);
+    renames.emplace_back(editing::unquoted(from), editing::unquoted(to));
     rest = trim(rest.substr(std::min(end + 1, rest.size())));
   }
   return renames;
 }
 
 std::vector<double> parse_numbers(const std::string& text, const std::string& label) {
-  std::string spaced = text;
+  std::string spaced = without_typography(text);
   std::ranges::replace_if(
       spaced,
       [](char letter) {

@@ -124,11 +124,15 @@ def simplify(
             libraries=[] if custom_lib is None else [custom_lib],
         )
         shapes = by_input(overwrite_input_shapes, required)
-        if unused_output or not initializers_as_constants:
+        # A size may be baked into an initializer, which only changes once it is no input.
+        unlists = bool(shapes) and len(required) < len(overview.inputs) and not mutable_initializer
+        if unused_output or unlists or not initializers_as_constants:
             proto = copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else onnx.load(model)
             _drop_outputs(proto, _listed(unused_output))
             if not initializers_as_constants:
                 _list_initializers(proto)
+            elif unlists:
+                _unlist_initializers(proto, keep=set())
             source = readable(proto, folder / "listed.onnx")
 
         matches = True
@@ -142,7 +146,10 @@ def simplify(
             "quiet": True,
         }
         matches &= _run_verified(
-            lambda verify: optimize(source, output, verify=verify, **options), check_n > 0
+            lambda verify: optimize(source, output, verify=verify, **options),
+            check_n > 0,
+            # The check gives the verdict, and onnxsim has its own flag for freezing.
+            unwanted=("not verified:", "--freeze-initializers"),
         )
         matches &= check_n <= 0 or check.passes(source, output)
         simplified = onnx.load(output)
@@ -172,7 +179,9 @@ def _listed(names: Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _run_verified(operation: Callable[[bool], Result], verify: bool) -> bool:
+def _run_verified(
+    operation: Callable[[bool], Result], verify: bool, unwanted: Sequence[str]
+) -> bool:
     """Says whether nothing differed. As with onnxsim, there is a result either way."""
     try:
         notes = operation(verify).warnings
@@ -182,7 +191,7 @@ def _run_verified(operation: Callable[[bool], Result], verify: bool) -> bool:
         warnings.warn(f"the check failed: {reason}", stacklevel=3)
         return False
     for note in notes:
-        if "--freeze-initializers" not in note and "already as asked" not in note:
+        if not any(part in note for part in unwanted):
             warnings.warn(note, stacklevel=3)
     return True
 
@@ -205,6 +214,7 @@ def _reshape(
             source, output, shape=asked, verify=verify, custom_libraries=check.libraries, quiet=True
         ),
         changes_fixed_size,
+        unwanted=("already as asked",),
     )
 
 
