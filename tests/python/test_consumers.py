@@ -93,7 +93,7 @@ TRAPS = {
         "fold": ("float[n,8,12] x", "y = Col2Im(x,[4,5],[2,2])"),
         "deformed": ("float[1,2,4,4] x, float[1,8,3,3] o", "y = DeformConv(x,w[3,2,2,2],o)", 19),
         "attention": ("float[n,2,5,8] x", "y = Attention<is_causal=1>(x,x,x)", 23),
-        "loop": (IMAGE, LOOP),
+        "resize by default": (IMAGE, "y = Resize(x,,[1,1,2,2.0])"),
     },
     "openvino": BOTH | {
         "mean over the edge": (IMAGE, f"y = AveragePool<{CEILING},count_include_pad=1>(x)"),
@@ -114,3 +114,8 @@ def test_what_the_runtime_gets_wrong_is_rewritten(target, name, tmp_path):
     fit(source, target, tmp_path)
     (actual,) = CONSUMERS[target](tmp_path / "fit.onnx")(feeds_for(source))
     assert_same(actual, source)
+
+
+def test_opencv_gets_no_loop(tmp_path):
+    with pytest.raises(onnxsmith.UnsupportedError, match="Loop"):
+        fit(graph(IMAGE, LOOP), "opencv", tmp_path)

@@ -287,7 +287,8 @@ def test_the_manual_s_table(tmp_path):
     (tmp_path / "npu.json").write_text(page.split("```json")[1].split("```")[0])
     source = graph(
         "float[2,3,8] x",
-        "c = Conv(x,w[4,3,3]) h = HardSwish(c) m = ReduceMean<keepdims=0>(h,[2]) y = Gemm(m,w[4,5],w[5])",
+        """c = Conv(x,w[4,3,3]) h = HardSwish(c) m = ReduceMean<keepdims=0>(h,[2])
+           y = Gemm(m,w[4,5],w[5])""",
     )
     _, fitted = fit(source, tmp_path / "npu.json", tmp_path)
     assert set(operators(fitted)) <= {"Add", "Conv", "GlobalAveragePool", "Mul", "Relu", "Reshape"}

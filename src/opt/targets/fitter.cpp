@@ -46,14 +46,7 @@ Written break_chain(const Draft& d) {
   for (Value*& input : inputs) {
     if (find_misread_chain(d.table, d.node, input) != nullptr) input = passed_on(d.b, input);
   }
-  Values results = d.b.copy(d.node, inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Value* output = d.node.output(i);
-    if (output != nullptr && output->is_graph_output() &&
-        find_misread_chain(d.table, d.node.graph().end(), output) != nullptr)
-      results[i] = passed_on(d.b, results[i]);
-  }
-  return results;
+  return d.b.copy(d.node, inputs);
 }
 
 std::vector<Recipe> compositions(const Node& node, const Flaw& flaw) {
@@ -265,16 +258,9 @@ class Search {
 using Failures = std::map<std::tuple<const Remedy*, Op, std::string>, int>;
 
 Outcome apply(const Remedy& remedy, const Table& table, Assumptions& assumptions, Node& node) {
-  const auto flaw = node.is(Op::Other) ? std::nullopt : find_flaw(table, node);
-  const std::vector<Recipe> recipes = flaw ? remedy.recipes(node, *flaw) : std::vector<Recipe>();
-  if (recipes.empty()) return no_match();
-  // A copy takes the subgraphs along, so there is no trying and going back.
-  if (!node.subgraphs().empty()) {
-    if (flaw->kind != Kind::Chain || table.find(Op::Identity) == nullptr) return no_match();
-    Builder b(node);
-    std::vector<std::string> none;
-    return replace(node, break_chain({table, node, b, none}).values);
-  }
+  if (node.is(Op::Other) || !node.subgraphs().empty()) return no_match();
+  const auto flaw = find_flaw(table, node);
+  if (!flaw || remedy.recipes(node, *flaw).empty()) return no_match();
   int& failures = rewrite::Memo::get<Failures>()[{&remedy, node.op(), flaw->reason}];
   Search search(table, node.graph().model());
   for (size_t i = 0; i < kDepths.size() && (i == 0 || failures < kMostFailures); ++i) {

@@ -167,10 +167,7 @@ std::string check_chains(const Table& table, const Node& node) {
   for (const Value* input : node.inputs()) {
     if (chain == nullptr) chain = find_misread_chain(table, node, input);
   }
-  for (const Value* output : node.outputs()) {
-    if (chain == nullptr && output != nullptr && output->is_graph_output())
-      chain = find_misread_chain(table, node.graph().end(), output);
-  }
+
   if (chain == nullptr) return {};
   std::vector<std::string> steps;
   for (const Op op : *chain) steps.emplace_back(op == Op::Return ? "output" : name(op));

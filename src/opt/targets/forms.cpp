@@ -224,6 +224,14 @@ bool has_channel_slopes(const Node& node) {
          (x->rank() > 1 && slopes->rank() >= x->rank() - 1 && slopes->dim(1 - x->rank()) == count);
 }
 
+bool has_mode(const Node& node) { return node.attributes.has("mode"); }
+
+Written spell_out_mode(const Draft& d) {
+  ir::Attributes attributes = d.node.attributes;
+  attributes.set("mode", std::string(d.node.is(Op::Pad) ? "constant" : "nearest"));
+  return d.again(d.node.inputs(), attributes);
+}
+
 rewrite::Rule as_rule(const Form& form) {
   return {form.rule, form.summary, Exactness::Rounding, form.operators,
           [form](Builder& b, Node& node) {
@@ -252,6 +260,13 @@ std::span<const Form> forms() {
       {"symmetric_pads", "it needs equal pads at both ends", windows, has_symmetric_pads,
        "pad_before_window", "Conv(x) with unequal pads -> Conv(Pad(x)); also pools",
        pad_before_window},
+      {"explicit_mode",
+       "it needs the attribute mode",
+       {Pad, Resize},
+       has_mode,
+       "spell_out_mode",
+       "Resize or Pad -> the same, with its default mode written",
+       spell_out_mode},
       {"sizes",
        "it needs sizes, not scales",
        {Resize},

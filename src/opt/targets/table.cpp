@@ -222,9 +222,12 @@ void read_chains(const Field& list, Table& table) {
     const std::string text = item.text();
     std::vector<ir::Op> chain;
     for (const std::string_view word : split(text, ' ')) {
-      if (word == "output") chain.push_back(ir::Op::Return);
-      if (word != "output")
-        std::ranges::copy(named_operators(list, std::string(word)), std::back_inserter(chain));
+      if (word == "output" && chain.empty()) {
+        chain.push_back(ir::Op::Return);
+        continue;
+      }
+
+      std::ranges::copy(named_operators(list, std::string(word)), std::back_inserter(chain));
     }
     if (chain.size() < 2 || chain.size() > kLongestChain)
       item.reject("chains of 2 to 12 operators");

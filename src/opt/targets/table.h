@@ -58,8 +58,8 @@ struct Table {
   int64_t max_rank = std::numeric_limits<int64_t>::max();
   bool static_shapes = false;
   std::map<ir::Op, Entry> operators;
-  /// Operators, each feeding the next, that the consumer would fuse wrongly. `Op::Return` stands
-  /// for being an output of the graph.
+  /// Operators, each feeding the next, that the consumer would fuse wrongly. A leading
+  /// `Op::Return` stands for an output of the graph.
   std::vector<std::vector<ir::Op>> misread_chains;
   /// "Name" or "domain::Name".
   std::set<std::string> custom_operators;
