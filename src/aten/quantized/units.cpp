@@ -215,7 +215,7 @@ void store_bias(Node& quantizer) {
   }
   const auto output_scale = single_scale(&quantizer);
   const std::vector<Node*> chain = layer_behind(result);
-  if (!output_scale || chain.empty() || result->rank() == 0) return;
+  if (!output_scale || chain.empty() || !result->has_shape() || result->rank() == 0) return;
   const Node& layer = *chain.front();
   const Channels channels(layer);
   const Numbers scales = sum_scales(layer, channels);
@@ -252,7 +252,7 @@ void add_bias_apart(Node& gemm) {
   constexpr int kFirstWithoutBias = 11;
   Value* bias = gemm.input(2);
   if (bias == nullptr || bias->constant() == nullptr || gemm.opset() < kFirstWithoutBias ||
-      sum_scales(gemm, Channels(gemm)).empty()) {
+      stored_weight(gemm.input(1)) == nullptr || sum_scales(gemm, Channels(gemm)).empty()) {
     return;
   }
   Builder b(gemm);
