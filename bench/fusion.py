@@ -5,8 +5,9 @@
 
 The peers are both modes of `torch.onnx.export`, and onnxslim and ONNX Runtime's transformer
 optimizer on each of those two files. FOLDER keeps their files. All run at ONNX Runtime's full
-optimization level, and blocks are counted after that. Memory is the peak of a first run, beyond
-the loaded model. With --kernels it times the forms between which the target chooses.
+optimization level, and blocks are counted after that. Latency is the fastest of the runs, and
+memory the peak of the first, beyond the loaded model.
+With --kernels it times the forms between which the target chooses.
 """
 
 from __future__ import annotations
@@ -26,25 +27,26 @@ import fusion_kernels
 import numpy as np
 import onnx
 import onnxruntime
-from measure import describe_machine, geometric_mean, interleaved_seconds, markdown_table
+from measure import clock_for, describe_machine, geometric_mean, interleaved_seconds, markdown_table
 from optimize import matches
 from peers import run_onnxslim
 
 OURS = "onnxsmith"
 TOOLS = [OURS, "dynamo", "script", "onnxslim", "optimizer"]
 ATTENTION = {"Attention", "MultiHeadAttention", "GroupQueryAttention"}
-# The zoo's models with attention, and the nearest family that the transformer optimizer knows.
+# The zoo's models with attention. The transformer optimizer is told the nearest family that it
+# knows, the number of heads and the width; 0 leaves them to it.
 FAMILIES = {
-    "vit_small": "vit",
-    "swin_tiny": "swin",
-    "bert": "bert",
-    "gpt2": "gpt2",
-    "llama": "gpt2",
-    "t5_encoder": "t5",
-    "whisper_encoder": "bart",
-    "dinov2": "vit",
-    "detr": "bert",
-    "unet": "bert",  # its "unet" writes operators that only a GPU runs
+    "bert": ("bert", 12, 768),
+    "llama": ("gpt2", 9, 576),
+    "gpt2": ("gpt2", 12, 768),
+    "t5_encoder": ("t5", 8, 512),
+    "vit_small": ("vit", 6, 384),
+    "unet": ("bert", 0, 0),  # its "unet" writes operators that only a GPU runs
+    "swin_tiny": ("swin", 0, 0),
+    "dinov2": ("vit", 6, 384),
+    "detr": ("bert", 8, 256),
+    "whisper_encoder": ("bart", 6, 384),
 }
 
 
@@ -69,17 +71,18 @@ def export_ours(model: str, path: Path) -> None:
     )
 
 
-def run_optimizer(family: str, source: str, target: str) -> None:
+def run_optimizer(model: str, source: str, target: str) -> None:
     from onnxruntime.transformers import optimizer
 
-    optimizer.optimize_model(source, model_type=family, opt_level=0).save_model_to_file(target)
+    optimizer.optimize_model(source, *FAMILIES[model], opt_level=0).save_model_to_file(target)
 
 
-def peer_files(model: str, folder: Path) -> Iterator[tuple[str, Path]]:
-    writers = {"onnxslim": run_onnxslim, "optimizer": partial(run_optimizer, FAMILIES[model])}
+def peer_files(model: str, folder: Path, modes: list[str]) -> Iterator[tuple[str, Path]]:
+    writers = {"onnxslim": run_onnxslim, "optimizer": partial(run_optimizer, model)}
     for source in corpus.build(folder, [model]):
-        yield source.stem.rpartition(".")[2], source
-        for tool, write in writers.items():
+        mode = source.stem.rpartition(".")[2]
+        yield mode, source
+        for tool, write in writers.items() if mode in modes else ():
             path = source.with_suffix(f".{tool}")
             try:
                 if not path.exists():
@@ -120,7 +123,7 @@ def load(
 def compare(model: str, scratch: Path, arguments: argparse.Namespace) -> dict[str, Result]:
     """The faster file of each tool, among those whose outputs match the first peer's."""
     export_ours(model, scratch / "ours.onnx")
-    files = [*peer_files(model, arguments.folder), (OURS, scratch / "ours.onnx")]
+    files = [*peer_files(model, arguments.folder, arguments.modes), (OURS, scratch / "ours.onnx")]
     feeds = dict(np.load(files[0][1].with_suffix(".npz")))
     results: dict[str, Result] = {}
     expected = None
@@ -136,7 +139,10 @@ def compare(model: str, scratch: Path, arguments: argparse.Namespace) -> dict[st
         else:
             print(f"{path.name} gives other results", file=sys.stderr)
     calls = {name: result.call for name, result in results.items()}
-    for name, seconds in interleaved_seconds(calls, arguments.seconds, arguments.rounds).items():
+    times = interleaved_seconds(
+        calls, arguments.seconds, arguments.rounds, clock_for(arguments.threads), typical=min
+    )
+    for name, seconds in times.items():
         results[name].seconds = seconds
     return {r.tool: r for r in sorted(results.values(), key=lambda r: -r.seconds)}
 
@@ -162,6 +168,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("build/corpus"))
     parser.add_argument("models", nargs="*", help=f"of {', '.join(FAMILIES)}")
     parser.add_argument("--kernels", action="store_true")
+    parser.add_argument(
+        "--modes",
+        nargs="+",
+        choices=corpus.EXPORT_MODES,
+        default=list(corpus.EXPORT_MODES),
+        help="whose files the other two tools get",
+    )
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=10, help="of timing for each model")
     parser.add_argument("--rounds", type=int, default=5, help="at least")

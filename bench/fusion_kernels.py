@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from measure import interleaved_seconds, markdown_table
+from measure import clock_for, interleaved_seconds, markdown_table
 
 Arrays = dict[str, Any]
 # What is computed, the inputs, the constants, and the nodes of each form in ONNX's text syntax.
@@ -100,6 +100,8 @@ def table(threads: int) -> str:
     rows = []
     for name, inputs, constants, forms in races():
         calls = {form: compiled(nodes, inputs, constants, threads) for form, nodes in forms.items()}
-        for form, seconds in interleaved_seconds(calls, budget=1).items():
+        for form, seconds in interleaved_seconds(
+            calls, 1, clock=clock_for(threads), typical=min
+        ).items():
             rows.append([name, form, f"{seconds * 1e3:.2f}"])
     return markdown_table(["What", "Form", "ms"], rows, labels=2)

@@ -46,7 +46,11 @@ def run_process(command: Sequence[str | Path]) -> Usage:
 
 
 def interleaved_seconds(
-    calls: Mapping[str, Callable[[], object]], budget: float, least_rounds: int = 5
+    calls: Mapping[str, Callable[[], object]],
+    budget: float,
+    least_rounds: int = 5,
+    clock: Callable[[], float] = time.perf_counter,
+    typical: Callable[[list[float]], float] = statistics.median,
 ) -> dict[str, float]:
     """The median time of each call. They take turns, so that a drifting machine slows all alike."""
     for call in calls.values():
@@ -58,11 +62,16 @@ def interleaved_seconds(
     while rounds < least_rounds or time.perf_counter() < deadline:
         first = rounds % len(names)
         for name in names[first:] + names[:first]:
-            start = time.perf_counter()
+            start = clock()
             calls[name]()
-            samples[name].append(time.perf_counter() - start)
+            samples[name].append(clock() - start)
         rounds += 1
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return {name: typical(times) for name, times in samples.items()}
+
+
+def clock_for(threads: int) -> Callable[[], float]:
+    """Work on one thread is timed by that thread's processor time, which leaves out other load."""
+    return time.thread_time if threads == 1 else time.perf_counter
 
 
 def geometric_mean(values: Iterable[float]) -> float | None:

@@ -66,6 +66,13 @@ Value* weight_of(Builder& b, std::span<const Heads> parts) {
                                 parts[0].projection->product->input(1)->name);
 }
 
+/// On a CPU, Attention projects head by head, which pays only for a narrow input. Without a mask,
+/// MultiHeadAttention works in tiles and needs less memory.
+bool gains_from_projections(const Block& block) {
+  constexpr int64_t kWidest = 256;
+  return block.is_masked() && block.query.projection->weight.dims()[0] <= kWidest;
+}
+
 Outcome with_projections(Builder& b, Block block) {
   const Parts parts = parts_of(block);
   Value* x = block.query.projection->input.build(b);
@@ -162,9 +169,8 @@ Outcome fuse_attention(Builder& b, Node& node, const Provider& provider) {
 
   const Block block = ungrouped(*found);
   const Parts parts = parts_of(block);
-  // On a CPU only MultiHeadAttention works in tiles, without all the scores, and only unmasked.
-  const bool tiles = provider.is_cpu() && !block.is_masked();
-  if (!tiles && share_input(parts) && std::ranges::all_of(parts, is_private_projection)) {
+  if (share_input(parts) && std::ranges::all_of(parts, is_private_projection) &&
+      (!provider.is_cpu() || gains_from_projections(block))) {
     return with_projections(b, block);
   }
   return multi_head(b, block, provider);

@@ -27,8 +27,7 @@ Outcome fuse_skip_norm(Builder& at_norm, Node& node, const Provider& provider) {
   const std::string_view op_type =
       norm->centred ? "SkipLayerNormalization" : "SkipSimplifiedLayerNormalization";
   if (!provider.runs(op_type, norm->x->dtype())) return refuse(kNoKernel);
-  if (provider.is_cpu() && norm->centred)
-    return refuse("on a CPU, Add and the norm are faster apart");
+  if (provider.is_cpu()) return refuse("on a CPU, Add and the norm are faster apart");
 
   Builder b(*add);
   Biased branch = split_bias(b, add->input(1));
