@@ -62,6 +62,15 @@ format: $(VENV)/ready
 bench: build
 	$(RUN) bench/export.py
 	$(RUN) bench/optimize.py build/corpus
+	$(RUN) bench/fusion.py build/corpus
+	$(RUN) bench/arithmetic.py build/arithmetic
+	$(RUN) bench/quantized_export.py
+	$(RUN) bench/quantize.py build/quantize
+	$(RUN) bench/session.py
+	$(RUN) bench/compile.py
+	$(RUN) bench/scale.py build/scale
+	cmake --build $(BUILD) --target onnxsmith_bench_loops
+	$(BUILD)/onnxsmith_bench_loops
 
 clean:
 	rm -rf build $(VENV)

@@ -23,6 +23,8 @@ struct OptimizeArguments {
   std::string input, output;
   std::vector<std::string> shapes, skip;
   bool freeze_initializers = false;
+  std::optional<int> fold_limit;
+  bool value_info = false, no_value_info = false;
   bool explain = false;
   bool list_rules = false;
   WriteFlags write;
@@ -39,6 +41,10 @@ Arguments declare(OptimizeArguments& to) {
       flag("--freeze-initializers", &to.freeze_initializers,
            "Treat initializers that are also inputs as constants"),
       option("--skip", &to.skip, "RULE,...", "Leave these rules out"),
+      option("--fold-limit", &to.fold_limit, "BYTES",
+             "Fold ConstantOfShape, Expand and Tile up to this size"),
+      flag("--value-info", &to.value_info, "Write the types of inner tensors"),
+      flag("--no-value-info", &to.no_value_info, "Write none (default: as the source does)"),
       flag("--explain", &to.explain, "Say why near matches were refused"),
       flag("--list-rules", &to.list_rules, "List the rules and exit"),
       report_option(to.report),
@@ -122,6 +128,7 @@ int execute(const OptimizeArguments& arguments, const Printing& printing) {
   if (arguments.input.empty() || arguments.output.empty()) {
     fail("optimize needs a model and a path to write to: onnxsmith optimize IN.onnx OUT.onnx");
   }
+  if (arguments.fold_limit.value_or(0) < 0) fail("--fold-limit cannot be negative");
   const api::OptimizeOptions options{
       .opset = arguments.write.opset,
       .target = arguments.write.target,
@@ -130,6 +137,10 @@ int execute(const OptimizeArguments& arguments, const Printing& printing) {
       .freeze_initializers = arguments.freeze_initializers,
       .shapes = arguments.shapes,
       .skip = rule_names(arguments.skip),
+      .fold_limit = arguments.fold_limit,
+      .value_info = arguments.value_info != arguments.no_value_info
+                        ? std::optional(arguments.value_info)
+                        : std::nullopt,
       .explain = arguments.explain,
       .external_data = arguments.write.external_data ? std::optional(true) : std::nullopt,
       .report = arguments.report,

@@ -150,6 +150,17 @@ def test_shape_of_several_inputs_with_colons(tmp_path, out):
     assert "which input" in refusal("optimize", model, out, "--shape", "2,3")
 
 
+def test_fold_limit_and_value_info(tmp_path, out):
+    graph = "(float[256] x) => (float[256] y) { e = Tile(w, n) s = Sin(x) y = MatMul(s, e) }"
+    model = write(tmp_path / "in.onnx", graph, w=normal(16, 16), n=[16, 16])
+    assert report("optimize", model, out)["nodes"] == 3
+    assert not onnx.load(out).graph.value_info
+    assert report("optimize", model, out, "--fold-limit", 2**20, "--value-info")["nodes"] == 2
+    assert onnx.load(out).graph.value_info
+    report("optimize", out, out, "--no-value-info")
+    assert not onnx.load(out).graph.value_info
+
+
 def test_skip_and_list_rules(model, out):
     listed = {rule["name"] for rule in report("optimize", "--list-rules")["rules"]}
     applied = report("optimize", model, out, "--no-verify")
