@@ -27,8 +27,13 @@ from measure import (
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "models"))
 
-DEFAULT_MODELS = ("resnet18", "mobilenetv3", "bert")
+DEFAULT_MODELS = ("resnet18", "bert")
 Figures = dict[str, float]
+
+
+def cpu_seconds() -> float:
+    """Of this process and the compilers that it has run. Other load on the machine adds little."""
+    return sum(os.times()[:4])
 
 
 def measure(
@@ -43,10 +48,13 @@ def measure(
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     case = zoo.build(name)
-    start = time.perf_counter()
+    start, start_cpu = time.perf_counter(), cpu_seconds()
     compiled = torch.compile(case.module, backend=first)
     compiled(*case.inputs)
-    figures = {f"first {first}": time.perf_counter() - start}
+    figures = {
+        f"first {first}": time.perf_counter() - start,
+        f"cpu {first}": cpu_seconds() - start_cpu,
+    }
     if not steady:
         return figures
 
@@ -88,6 +96,7 @@ def row(name: str, found: Figures) -> list[str]:
         cell("first onnxsmith"),
         cell("first inductor"),
         cell("first inductor", by="first onnxsmith"),
+        cell("cpu inductor", by="cpu onnxsmith"),
         *(cell(key, 1000) for key in ("eager", "inductor", "onnxruntime", "onnxsmith")),
         cell("onnxsmith", by="onnxruntime", digits=3),
     ]
@@ -116,7 +125,7 @@ def main() -> None:
         if not given.no_inductor:
             results[name] |= in_own_process(name, "inductor", True, given)
         print(f"{name}: {results[name]}", file=sys.stderr)
-    header = ["Model", "First call, s", "Inductor's, s", "Sooner by"]
+    header = ["Model", "First call, s", "Inductor's, s", "Sooner by", "In CPU time"]
     header += ["Eager, ms", "Inductor, ms", "ONNX Runtime, ms", "Ours, ms", "Ours / ONNX Runtime"]
     print(f"{describe_machine()}; threads: {given.threads}\n")
     print(markdown_table(header, [row(name, found) for name, found in results.items()]))

@@ -262,7 +262,8 @@ std::vector<ProfileRow> main_modules(const Profile& profile, size_t most) {
     if (scatters && rows.front().share <= 0.5) break;
     rows = std::move(deeper);
   }
-  return first_of(std::move(rows), most);
+  // Where nothing was taken together, the whole names tell more.
+  return first_of(rows.size() == profile.modules.size() ? profile.modules : rows, most);
 }
 
 void add_profile(Report& report, const Profile& profile) {

@@ -289,3 +289,19 @@ def test_cuda_tensors_stay_on_their_device():
     np.testing.assert_allclose(session(a.cpu().numpy(), b.cpu().numpy())[0], (a - b).cpu())
     with pytest.raises(Error, match="on a GPU, but the session is not"):
         load(SUBTRACT)(a, b)
+
+
+def test_tensorrt_plugins_run_on_a_copy():
+    model = parse(
+        "(float[n, 8] x) => (float[n, 8] y) { y = LayerNorm<epsilon = 1e-3, axis = -1>(x, g, b) }",
+        16,
+        g=normal(8, seed=1),
+        b=normal(8, seed=2),
+    )
+    gain, bias, x = (torch.from_numpy(normal(8, seed=seed)) for seed in (1, 2, 3))
+    with pytest.warns(UserWarning, match="equivalent copy"):
+        (y,) = Session(model)(x[None])
+    torch.testing.assert_close(y[0], torch.nn.functional.layer_norm(x, [8], gain, bias, 1e-3))
+    assert (
+        "equivalent copy" in onnxsmith.bench(model, 1, symbolic_dims="n=2", quiet=True).warnings[0]
+    )

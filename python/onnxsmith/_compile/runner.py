@@ -40,9 +40,8 @@ class Runner:
         takes_cuda = native.uses_cuda(settings.session["provider"])
         inputs = module.graph.find_nodes(op="placeholder")
         self._to_feed = [_input_conversion(x.meta["val"], takes_cuda) for x in inputs]
-        self._to_result = [
-            _output_conversion(x.meta["val"]) for x in module.graph.output_node().args[0]
-        ]  # type: ignore[union-attr]
+        results = module.graph.output_node().all_input_nodes
+        self._to_result = [_output_conversion(x.meta["val"]) for x in results]
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         updated = self.builds.updated
