@@ -134,8 +134,11 @@ Outcome group_query(Builder& b, const Block& block) {
   b.offer_size(query, 1);
   const Expr& length = block.query.length;
   Value* last_keys = emit::fill(b, b.integer(length - 1, DType::Int32), {block.batch});
-  // An empty batch would crash the kernel. It reports a total length of 0 as an error first.
-  Value* total = b.integer(length * sym::min(block.batch, 1), DType::Int32);
+  // An empty batch would crash the kernel, even in a model that only fails on one. The maximum of
+  // nothing makes the total length negative, which it reports as an error first.
+  Value* total = block.batch.is_constant()
+                     ? b.integer(length, DType::Int32)
+                     : emit::shifted(b, emit::reduce(b, Op::ReduceMax, last_keys, {0}, false), 1);
   const Values inputs = {
       query, block.key.merged(b), block.value.merged(b), nullptr, nullptr, last_keys, total};
   const ir::Attributes attributes = {{"num_heads", block.query.count},
