@@ -233,7 +233,7 @@ def odd_names(onnx_path):
         "input:0 = [2, 3]",
         "input:0[2,3]",
         "2x3",
-        "2 × 3",
+        "2 \u00d7 3",
         " (2, 3) ",
         "n=2",
         "2*3",
@@ -262,6 +262,14 @@ def test_names_are_taken_as_typed(odd_names, typed, outputs):
 def test_renamings_are_taken_as_typed(odd_names, typed):
     found = report("edit", odd_names, odd_names, "--rename", typed)
     assert [port["name"] for port in found["inputs"] + found["outputs"]] == ["a", "b"]
+
+
+def test_lists_need_no_quotes(onnx_path):
+    write(onnx_path, IMAGE % "0,0,0,0", w=normal(2, 3, 3, 3), b=normal(2))
+    flags = "--shape x: 2, 3, 6, 5 --mean 0.5 -0.25 0.125 --keep-outputs y x --remove-outputs x"
+    found = report("edit", onnx_path, onnx_path, *flags.split())
+    assert found["inputs"][0]["shape"] == [2, 3, 6, 5]
+    assert found["changes"][-1].endswith("x - [0.5, -0.25, 0.125]")
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def readable(model: Path | onnx.ModelProto, spare: pathlib.Path) -> Model:
         return model
     weights = sum(len(tensor.raw_data) for tensor in model.graph.initializer)
     if weights < onnx.checker.MAXIMUM_PROTOBUF * 0.9:
-        return model.SerializeToString()
+        return bytes(model.SerializeToString())
     # Saving takes the weights out of the message.
     onnx.save(
         copy.deepcopy(model), spare, save_as_external_data=True, location=f"{spare.name}.data"
