@@ -22,11 +22,11 @@ bool has_integer_kernel(const ir::Node& node) {
 
 bool is_respelling(const ir::Node& made, const ir::Node& old) {
   if (made.type_name() != old.type_name() && has_integer_kernel(old)) return false;
+  if ((ops::quantizes(old) || ops::dequantizes(old)) && made.input(0) != old.input(0)) return false;
   return std::ranges::all_of(old.inputs(), [&](const ir::Value* input) {
-    const bool is_link = input != nullptr &&
-                         (input == old.input(0) || (input->producer() != nullptr &&
-                                                    ops::is_in_quantized_unit(*input->producer())));
-    return !is_link || std::ranges::count(made.inputs(), input) > 0;
+    const ir::Node* source = input != nullptr ? input->producer() : nullptr;
+    return source == nullptr || !ops::is_in_quantized_unit(*source) ||
+           std::ranges::count(made.inputs(), input) > 0;
   });
 }
 

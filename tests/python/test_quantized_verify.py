@@ -224,3 +224,15 @@ def test_optimize_keeps_the_integer_kernels_of_another_tool(form, tmp_path):
 
     assert kernels(after) == kernels(before)
     assert any("Q" in op or "Integer" in op for op in kernels(after))
+
+
+def test_a_rewrite_that_would_absorb_a_unit_is_refused(onnx_path):
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+        g (uint8[2,3] x, int8[3,4] w) => (float[2,4] y) <float s = {0.5}, float t = {0.3}> {
+            sums = MatMulInteger(x, w)  floats = Cast<to = 1>(sums)
+            scaled = Mul(floats, s)  y = Mul(scaled, t)
+        }"""
+    result = onnxsmith.optimize(onnx.parser.parse_model(text), onnx_path, quiet=True)
+    assert result.verified
+    nodes = onnx.load(onnx_path).graph.node
+    assert [node.op_type for node in nodes] == ["MatMulInteger", "Cast", "Mul", "Mul"]
