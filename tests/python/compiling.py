@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 _BOOKKEEPING = {
     *("_assert_scalar", "cat", "clone", "contiguous", "copy_", "empty_permuted", "equal", "item"),
     *("detach", "permute", "resolve_neg", "select", "slice", "split", "transpose", "view"),
-    *("_local_scalar_dense", "empty"),
+    *("_local_scalar_dense", "empty", "lift_fresh", "to"),
 }
 
 
