@@ -383,6 +383,10 @@ class Reader {
                   text(payload->at("path_name")));
     // Tied weights must be views of the same bytes, also where reading inflates them.
     if (!storages_.contains(file)) storages_.emplace(file, entry(file));
+    if (storages_[file].bytes.empty() && std::ranges::count(dims, 0) == 0) {
+      fail("the weight {} was saved without values, as a fake or meta tensor is. {}", quote(name),
+           "Load the weights before you export");
+    }
     try {
       input.data =
           Tensor::strided(input.dtype, dims, input.strides, input.storage_offset, storages_[file]);

@@ -52,14 +52,18 @@ void add_opset_imports(Message& message, uint32_t number, std::vector<ir::OpsetI
   }
 }
 
-/// Before opset 22, ONNX's inference gives a pool that rounds up a last window which runtimes leave
-/// out. Its checker would reject the true shapes from there on.
+/// Whether ONNX's inference gets a size wrong, so that its checker would reject the true shapes
+/// from there on. It adds `output_padding` to a size that `auto_pad` fixes, and before opset 22 it
+/// gives a pool that rounds up a last window which runtimes leave out.
 bool misleads_checker(const ir::Graph* graph) {
   constexpr int kFirstWithTruePoolSizes = 22;
-  if (graph->opset >= kFirstWithTruePoolSizes) return false;
-  return std::ranges::any_of(graph->nodes(), [](const ir::Node* node) {
+  return std::ranges::any_of(graph->nodes(), [&](const ir::Node* node) {
+    const auto* extra = node->attributes.get<Ints>("output_padding");
+    const auto* padding = node->attributes.get<std::string>("auto_pad");
+    if (extra != nullptr && padding != nullptr && padding->starts_with("SAME"))
+      return std::ranges::count(*extra, 0) != std::ssize(*extra);
     const auto* rounds_up = node->attributes.get<int64_t>("ceil_mode");
-    return rounds_up != nullptr && *rounds_up != 0;
+    return graph->opset < kFirstWithTruePoolSizes && rounds_up != nullptr && *rounds_up != 0;
   });
 }
 

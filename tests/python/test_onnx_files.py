@@ -31,8 +31,8 @@ def rewrite(source, target, **options):
 
 @pytest.fixture
 def round_trip(tmp_path):
-    def run(model):
-        rewrite(model.SerializeToString(), tmp_path / "out.onnx")
+    def run(model, **options):
+        rewrite(model.SerializeToString(), tmp_path / "out.onnx", **options)
         return onnx.load(tmp_path / "out.onnx")
 
     return run
@@ -204,14 +204,23 @@ def test_outputs_that_no_node_of_their_own_gives(tmp_path):
         np.testing.assert_equal(actual, expected)
 
 
-def test_value_info_agrees_with_the_checker_on_pools_that_round_up(round_trip):
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x)",
+        'ConvTranspose<strides = [2], auto_pad = "SAME_UPPER", output_padding = [1]>(x, x)',
+        "Resize(x, , scales)",
+    ],
+)
+def test_value_info_agrees_with_the_checker_where_it_and_runtimes_differ(round_trip, node):
     result = round_trip(
-        parse("""
-        g (float[1, 1, 5] x) => (float[1, 1, ?] y) {
-          p = MaxPool<kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1>(x)
+        parse(f"""
+        g (float[1, 1, 5] x) => (float[1, 1, ?] y) <float[3] scales = {{1, 1, 1.4}}> {{
+          p = {node}
           r = Relu(p)
           y = Neg(r)
-        }""")
+        }}"""),
+        value_info=True,
     )
     onnx.checker.check_model(result, full_check=True)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from random_graphs import generate
 from random_graphs.check import Finding, Invalid, Isolated, difference, reference_runs
 from reference import RUNTIME_ERRORS, load
@@ -195,6 +196,31 @@ def test_operators_whose_meaning_changed(name):
         feeds = {"x": np.random.default_rng(batch).normal(size=(batch, 2, 4, 6)).astype(np.float32)}
         (expected,), (actual,) = (load(each).run(None, feeds) for each in (model, converted))
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+CUBE = """(float[2, 2, 2] x) => (float[2, 2, 2] y)
+    <float[2, 2] w = {1, 2, 3, 4}, float[2, 1] c = {2, 5}, float[2] r = {3, 7}>"""
+WINDOW = "(int64 x) => (float[?] y)"
+BEYOND_THE_RUNTIME = {
+    "Gemm of any rank": (29, 17, CUBE + "{ y = Gemm<transA = 1, alpha = 2.0>(x, w, c) }"),
+    "a scale after it": (29, 29, CUBE + "{ p = Gemm(x, w)  y = Mul(p, c) }"),
+    "a shift after it": (29, 29, CUBE + "{ p = Gemm(x, w)  y = Add(p, c) }"),
+    "a scale before it": (29, 29, CUBE + "{ p = Mul(x, c)  y = Gemm(p, w) }"),
+    "a norm after it": (29, 29, CUBE + "{ p = Gemm(x, w)  y = BatchNormalization(p, r, r, r, r) }"),
+    "the old Hamming window": (17, 29, WINDOW + "{ y = HammingWindow(x) }"),
+    "the new Hamming window": (29, 17, WINDOW + "{ y = HammingWindow(x) }"),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_THE_RUNTIME)
+def test_meanings_that_changed_in_an_opset_that_only_onnx_can_run(name):
+    source, target, graph = BEYOND_THE_RUNTIME[name]
+    model = parse(source, graph)
+    converted = convert(model, target, verify=False)
+    cube = np.random.default_rng(0).normal(size=(2, 2, 2)).astype(np.float32)
+    feeds = {"x": np.array(8) if graph.startswith(WINDOW) else cube}
+    expected, actual = (ReferenceEvaluator(each).run(None, feeds) for each in (model, converted))
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(("opset", "ir_version"), [(9, 4), (11, 6), (13, 7), (21, 10)])

@@ -54,6 +54,14 @@ def test_weights_of_every_kind(saved):
     assert "first.bias" in {weight.name for weight in model.graph.initializer}
 
 
+def test_weights_without_values_are_named(tmp_path):
+    with torch.device("meta"):
+        program = torch.export.export(torch.nn.Linear(4, 4), (torch.ones(1, 4),))
+    torch.export.save(program, tmp_path / "m.pt2")
+    with pytest.raises(onnxsmith.Error, match="'weight' was saved without values"):
+        onnxsmith.export(tmp_path / "m.pt2", None, tmp_path / "m.onnx")
+
+
 def test_compressed_archive(saved, tmp_path):
     _, model, entries = saved
     assert repack(entries, tmp_path) == model

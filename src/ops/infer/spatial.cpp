@@ -164,7 +164,9 @@ Expr scaled(const Expr& size, double scale) {
   if (!(scale > 0)) fail("its scales must be positive");
   if (const auto length = size.constant()) {
     const float product = static_cast<float>(*length) * static_cast<float>(scale);
-    return product < 1e18F ? Expr(static_cast<int64_t>(product)) : Expr::unknown();
+    // ONNX Runtime multiplies in float32 and ONNX exactly, so 10 * 0.7 is 7 or 6.
+    const bool agreed = std::floor(product) == std::floor(static_cast<double>(*length) * scale);
+    return agreed && product < 1e18F ? Expr(static_cast<int64_t>(product)) : Expr::unknown();
   }
   const auto ratio = to_ratio(scale);
   if (!ratio) return Expr::unknown();

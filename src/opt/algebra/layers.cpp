@@ -17,8 +17,10 @@ std::optional<int64_t> channel_axis(const Node& node) {
   switch (node.op()) {
     case Op::Conv:
     case Op::ConvTranspose:
-    case Op::Gemm:
       return output->rank() >= 2 ? std::optional<int64_t>(1) : std::nullopt;
+    case Op::Gemm:
+      // From opset 29 on it takes any rank, but rules take it for a product of matrices.
+      return output->rank() == 2 ? std::optional<int64_t>(1) : std::nullopt;
     case Op::MatMul: {
       const Value* weight = node.input(1);
       if (!weight->has_shape() || weight->rank() != 2 || output->rank() == 0) return std::nullopt;

@@ -46,8 +46,8 @@ Outcome merge_reduces(Builder& b, Node& node) {
   const auto second = as_any_reduction(node);
   if (!first || !second || first->axes.empty() || second->axes.empty()) return no_match();
   Value* x = inner->input(0);
-  if (node.is(Op::ReduceMean) && !is_float(x->dtype())) {
-    return refuse("a mean of integers is rounded at each stage");
+  if ((node.is(Op::ReduceMean) || node.is(Op::ReduceL2)) && !is_float(x->dtype())) {
+    return refuse("a mean or a root of integers is rounded at each stage");
   }
 
   Ints survivors = ops::all_axes(x->rank());

@@ -56,7 +56,9 @@ bool is_linear_layer(const Node& gemm) {
 Outcome unflatten_gemm(Builder& b, Node& node) {
   const Node* gemm = is_shaped(node) ? shaped_producer(node.input(0), Op::Gemm) : nullptr;
   const Node* flatten = gemm != nullptr ? view_producer(gemm->input(0)) : nullptr;
-  if (flatten == nullptr || flatten->input(0)->rank() < 3) return no_match();
+  if (flatten == nullptr || flatten->input(0)->rank() < 3 || gemm->output()->rank() != 2) {
+    return no_match();
+  }
   Value* x = flatten->input(0);
   Shape product_shape = x->shape();
   product_shape.back() = gemm->output()->dim(-1);

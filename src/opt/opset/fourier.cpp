@@ -1,4 +1,4 @@
-// DFT and STFT. They hold a complex number along the last axis.
+// DFT, STFT and their windows. The transforms hold a complex number along the last axis.
 #include "emit/fourier.h"
 
 #include "emit/arithmetic.h"
@@ -75,10 +75,28 @@ Values short_time_transform(Move& move) {
   return {from_planes(emit::fourier_transform(frames, 2, length, bins, false), signal.dtype())};
 }
 
+/// Opset 29 made its coefficients attributes, whose defaults are not the numbers that it had.
+Values hamming_window(Move& move) {
+  constexpr float kOldAlpha = 25.0F / 46;
+  constexpr float kOldBeta = 21.0F / 46;
+  ir::Attributes& attributes = move.node.attributes;
+  if (move.rises_to(29)) {
+    attributes.set("alpha", kOldAlpha);
+    attributes.set("beta", kOldBeta);
+  } else if (move.falls_below(29)) {
+    if (attributes.real("alpha", 0) != kOldAlpha || attributes.real("beta", 0) != kOldBeta)
+      unsupported("its coefficients are 25/46 and 21/46");
+    attributes.erase("alpha");
+    attributes.erase("beta");
+  }
+  return {};
+}
+
 }  // namespace
 
 void add_fourier(Respellings& all) {
   all.add({Op::DFT}, transform);
+  all.add({Op::HammingWindow}, hamming_window);
   all.add({Op::STFT}, short_time_transform);
 }
 

@@ -69,6 +69,9 @@ Values pool(Move& move) {
 }
 
 Values gemm(Move& move) {
+  const Value* factor = move.node.input(0);
+  if (move.falls_below(29) && !(factor->has_shape() && factor->rank() == 2))
+    unsupported("its first factor must be a matrix");
   if (move.falls_below(11) && move.node.input(2) == nullptr) {
     move.node.set_input(2, emit::full(move.b, {1}, 0, move.node.input(0)->dtype()).value());
   }
