@@ -49,6 +49,10 @@ def split_last(x: Tensor, *sizes: int) -> Tensor:
     return x.reshape(*x.shape[:-1], *sizes)
 
 
+def repeat_heads(x: Tensor, times: int) -> Tensor:
+    return x if times == 1 else x[:, :, None].expand(-1, -1, times, -1, -1).flatten(1, 2)
+
+
 def rotate(x: Tensor, how: str) -> Tensor:
     """`x` is [batch, heads, length, size]."""
     if how == "partial":
@@ -176,7 +180,6 @@ class Layer(nn.Module):
             q, k = rotate(q, self.style.rotary), rotate(k, self.style.rotary)
         if self.style.cache:
             k, v = torch.cat([past_keys, k], 2), torch.cat([past_values, v], 2)
-        group = HEADS // self.style.key_heads
-        keys, values = (t[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2) for t in (k, v))
+        keys, values = (repeat_heads(t, HEADS // self.style.key_heads) for t in (k, v))
         y = self.out(self.attend(q, keys, values, keep).transpose(1, 2).flatten(2))
         return (y, k, v) if self.style.cache else (y,)

@@ -173,6 +173,8 @@ def text_case(architecture):
         tiny_transformer(architecture, use_cache=False), names, ["last_hidden_state"]
     )
     axes = {name: {0: "batch", 1: "length"} for name in names}
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.rand_like(parameter)  # biases start as zeros
     return zoo.Case(model.eval(), tokens(2, 7), tokens(3, 5), names, axes)
 
 

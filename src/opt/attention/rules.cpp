@@ -163,8 +163,9 @@ void add_attention_rules(std::vector<rewrite::Rule>& rules) {
       Exactness::Rounding, attention::block_roots(), attention::pack_projections);
   add("fuse_attention", "Softmax(q k^T * scale + mask) v -> Attention(q, k, v, mask)",
       Exactness::Rounding, attention::block_roots(), attention::fuse_attention);
-  add("settle_attention_sizes", "a Reshape in an attention block -> one whose sizes are known",
-      Exactness::Exact, {Op::Reshape}, attention::settle_attention_sizes, rewrite::Phase::Simplify);
+  add("settle_attention_sizes",
+      "Reshape or Shape in an attention block -> from the sizes of the inputs", Exactness::Exact,
+      {Op::Reshape, Op::Shape}, attention::settle_attention_sizes, rewrite::Phase::Simplify);
   add("state_value_width", "Attention(q, k, v) -> with a Reshape that tells ONNX how wide v is",
       Exactness::Exact, {Op::Attention}, attention::state_value_width, rewrite::Phase::Target);
   add("attach_cache", "Attention(q, Concat(past, k), Concat(past, v)) -> Attention with a past",

@@ -64,13 +64,28 @@ bool is_in_block(const Node& start) {
   return false;
 }
 
+/// A Shape of the scores would keep them alive beside the fused operator.
+Outcome measure_inputs(Builder& b, const Node& node) {
+  const auto& sizes = node.output()->contents;
+  const Node* measured = node.input(0) != nullptr ? node.input(0)->producer() : nullptr;
+  if (!sizes || measured == nullptr || !is_float(node.input(0)->dtype())) return no_match();
+  for (const Expr& size : *sizes) {
+    for (const Expr& symbol : size.symbols()) {
+      const auto source = b.model().source(symbol);
+      if (!source || source->value->producer() != nullptr) return no_match();
+    }
+  }
+  return is_in_block(*measured) ? replace(node, b.vector(*sizes)) : no_match();
+}
+
 }  // namespace
 
-Outcome settle_sizes(Builder& b, Node& reshape) {
-  if (!layout::is_shaped(reshape) || !is_float(reshape.output()->dtype())) return no_match();
-  const auto shape = shape_unless_empty(reshape);
-  if (!shape || *shape == reshape.output()->shape() || !is_in_block(reshape)) return no_match();
-  return replace(reshape, emit::reshape(b, reshape.input(0), *shape));
+Outcome settle_sizes(Builder& b, Node& node) {
+  if (node.is(Op::Shape)) return measure_inputs(b, node);
+  if (!layout::is_shaped(node) || !is_float(node.output()->dtype())) return no_match();
+  const auto shape = shape_unless_empty(node);
+  if (!shape || *shape == node.output()->shape() || !is_in_block(node)) return no_match();
+  return replace(node, emit::reshape(b, node.input(0), *shape));
 }
 
 }  // namespace onnxsmith::opt::attention

@@ -7,6 +7,7 @@
 namespace onnxsmith::opt::attention {
 
 /// Gives such a Reshape inside an attention block the shape that it has whenever it is not empty.
-Outcome settle_sizes(Builder& b, Node& reshape);
+/// Makes a Shape inside a block read the model's inputs.
+Outcome settle_sizes(Builder& b, Node& node);
 
 }  // namespace onnxsmith::opt::attention

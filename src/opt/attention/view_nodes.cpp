@@ -84,7 +84,9 @@ std::optional<Plan> plan_of(const View& view) {
 }
 
 Value* viewed(Builder& b, Value* x, const Shape& shape) {
-  for (int64_t axis = 0; axis < x->rank(); ++axis) b.offer_size(x, axis);
+  for (int64_t axis = 0; axis < x->rank(); ++axis) {
+    if (!b.can_compute(x->dim(axis))) b.offer_size(x, axis);
+  }
   return emit::reshape(b, x, shape);
 }
 

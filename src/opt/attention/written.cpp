@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/arguments.h"
 #include "opt/algebra/formula.h"
 #include "opt/attention/formula.h"
 #include "opt/attention/product.h"
@@ -132,6 +133,16 @@ class Reader {
   std::optional<Shape> viewed_shape(const Node& view) const {
     Shape shape = view.output()->shape();
     const Shape& inferred = view.input(0)->shape();
+    const auto target = view.is(Op::Reshape) ? ops::known_elements(view.input(1)) : std::nullopt;
+    if (target && target->size() == shape.size() && shape.size() >= 2 && shape_.size() >= 2 &&
+        view.output()->only_reader() == &root_ && root_.is(Op::MatMul) &&
+        root_.input(0) == view.output()) {
+      // The product fails unless there is one probability for each value.
+      const Value* values = root_.input(1);
+      if (!shape.back().is_constant()) shape.back() = values->dim(-2);
+      const Expr& queries = shape_[shape_.size() - 2];
+      if ((*target)[shape.size() - 2] == queries) shape[shape.size() - 2] = queries;
+    }
     for (Expr& size : shape) {
       const auto same = std::ranges::find(inferred, size);
       if (same != inferred.end()) size = shape_.at(same - inferred.begin());

@@ -19,9 +19,9 @@ void add_fusion_rules(std::vector<rewrite::Rule>& rules, std::string_view provid
                      .phase = rewrite::Phase::Fuse});
   };
   rules.push_back({"ort_attention_sizes",
-                   "a Reshape in an attention block -> one whose sizes are known",
+                   "Reshape or Shape in an attention block -> from the sizes of the inputs",
                    Exactness::Exact,
-                   {Op::Reshape},
+                   {Op::Reshape, Op::Shape},
                    attention::settle_sizes});
   const std::vector<Op> norms = {Op::LayerNormalization,
                                  Op::RMSNormalization,
