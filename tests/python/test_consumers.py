@@ -55,7 +55,7 @@ def test_image_models(name, onnx_path):
 def test_image_models_of_other_families(name, onnx_path):
     import families
 
-    assert_matches_pytorch(families.build(name), onnx_path)
+    assert_matches_pytorch(families.build(f"timm.{name}"), onnx_path)
 
 
 IMAGE = "float[n,4,7,10] x"
