@@ -31,12 +31,16 @@ bool can_absorb_more(const Node& node, const Block& block) {
 /// ONNX Runtime's kernel fails on an empty axis. An input's own size is taken not to be 0, or no
 /// model with a dynamic size could have the operator.
 bool may_be_empty(const Block& block) {
-  const std::vector<Expr> symbols = (block.batch * block.query.length * block.key.length).symbols();
-  return std::ranges::any_of(symbols, [&](const Expr& symbol) {
-    const auto source = block.output->graph()->model().source(symbol);
-    const bool is_computed = source && source->value->producer() != nullptr;
-    return is_computed && !symbol.presumed_positive();
-  });
+  return std::ranges::any_of(
+      Shape{block.batch, block.query.length, block.key.length}, [&](const Expr& size) {
+        std::vector<sym::Binding> positive;
+        for (const Expr& symbol : size.symbols()) {
+          const auto source = block.output->graph()->model().source(symbol);
+          if (!source || source->value->producer() != nullptr || symbol.range().min != 0) continue;
+          positive.push_back({symbol, Expr::unknown({.min = 1})});
+        }
+        return !size.presumed_positive() && sym::substitute(size, positive).range().min < 1;
+      });
 }
 
 Outcome fuse_attention(Builder& b, Node& node) {
@@ -45,7 +49,7 @@ Outcome fuse_attention(Builder& b, Node& node) {
   if (!block) return refuse(refusal);
   if (node.is(Op::Attention) && !can_absorb_more(node, *block)) return no_match();
   if (block->softmax != nullptr && may_be_empty(*block))
-    return refuse("a size that depends on the data may be 0");
+    return refuse("a size may be 0 although no input is empty");
 
   const bool merged = can_merge_heads(*block);
   const auto build = [&](const Heads& heads) {
@@ -159,8 +163,9 @@ void add_attention_rules(std::vector<rewrite::Rule>& rules) {
                        rewrite::Phase phase = rewrite::Phase::Fuse) {
     rules.push_back({name, summary, exactness, std::move(roots), apply, false, phase});
   };
-  add("pack_projections", "the projections of an attention block's one input -> Split(MatMul)",
-      Exactness::Rounding, attention::block_roots(), attention::pack_projections);
+  rules.push_back(
+      {"pack_projections", "the projections of an attention block's one input -> Split(MatMul)",
+       Exactness::Rounding, attention::block_roots(), attention::pack_projections, /*late=*/true});
   add("fuse_attention", "Softmax(q k^T * scale + mask) v -> Attention(q, k, v, mask)",
       Exactness::Rounding, attention::block_roots(), attention::fuse_attention);
   add("settle_attention_sizes",

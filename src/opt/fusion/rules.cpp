@@ -53,7 +53,7 @@ std::vector<std::string> rules_against_fusion(std::string_view provider_name) {
   std::vector<std::string> names = {"fuse_group_norm"};
   // The fused operators add the biases that this would put into Gemms.
   if (provider.is_cpu() || provider.is_cuda()) names.emplace_back("flatten_linear_layers");
-  if (provider.is_cpu()) names.emplace_back("merge_sibling_products");
+  if (provider.is_cpu()) names.insert(names.end(), {"merge_sibling_products", "pack_projections"});
   return names;
 }
 

@@ -133,6 +133,9 @@ def check_optimizer(sample, path):
         try:
             actual = session.run([value.name for value in model.graph.output], feeds)
         except RUNTIME_ERRORS as error:
+            # As docs/fusion.md says, ONNX Runtime's Attention rejects an empty input.
+            if "fuse_attention" in result.rules and any(x.size == 0 for x in feeds.values()):
+                continue
             return Finding("does not run", f"at {sizes}: {error}")
         for output, a, b in zip(model.graph.output, expected, actual, strict=True):
             text = difference(a, b, sample.values[output.name].exact)
