@@ -93,9 +93,9 @@ std::optional<size_t> transposed_axis(Axes axes) {
 int64_t grain_of(Axes axes, int64_t width) {
   const auto axis = transposed_axis(axes);
   if (!axis) return 1;
-  // Each visit to a row of the source should use a few whole cache lines.
+  // Each visit to a row of the source costs a look-up of its page, and should use 1 KB.
   const int64_t row = length_of(axes.subspan(*axis + 1));
-  const int64_t rows = std::min({256 / width, axes[*axis].count, kLongestGrain / row});
+  const int64_t rows = std::min({1024 / width, axes[*axis].count, kLongestGrain / row});
   return rows > 1 ? rows * row : 1;
 }
 
