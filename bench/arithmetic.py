@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from export import EXPORTERS, export
-from measure import describe_machine, geometric_mean, interleaved_seconds, markdown_table
+from measure import clock_for, describe_machine, geometric_mean, interleaved_seconds, markdown_table
 
 import onnxsmith
 
@@ -73,7 +73,7 @@ def latencies(
         key: partial(onnxruntime.InferenceSession(path, options).run, None, feeds)
         for key, path in files.items()
     }
-    return interleaved_seconds(calls, arguments.seconds)
+    return interleaved_seconds(calls, arguments.seconds, clock=clock_for(arguments.threads))
 
 
 def measure(name: str, arguments: argparse.Namespace) -> tuple[dict[str, float], int]:

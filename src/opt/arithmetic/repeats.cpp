@@ -131,6 +131,8 @@ Outcome sink_repeat(Builder& b, Node& node) {
   for (int64_t axis = 0; axis < node.output()->rank() && outcome.patch.empty(); ++axis) {
     const auto span = repeated_span(*node.output(), axis);
     if (!span) continue;
+    // A fixed fill takes no room in the file, but its small form would be folded and stored.
+    if (node.is(Op::ConstantOfShape) && span->size.is_constant()) continue;
     const Ledger ledger(b);
     AlongSpan repetition(*node.output(), *span);
     const Outcome sunk = sink(*node.output(), repetition);

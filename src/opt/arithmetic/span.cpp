@@ -62,6 +62,7 @@ class Tracer {
   }
 
   bool gemm() {
+    if (rank_ != 2) return false;  // From opset 29 on, it takes any rank.
     const bool transposed = node_.attributes.integer(axis_ == 0 ? "transA" : "transB", 0) != 0;
     return along(axis_, transposed ? 1 - axis_ : axis_) && aligned(2);
   }
