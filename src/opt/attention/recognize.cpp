@@ -199,10 +199,13 @@ Recognized recognize(Node& root) {
   if (formula->query.empty() || formula->key.empty() || formula->value.empty()) {
     return {.refusal = kSizesDisagree};
   }
+  std::optional<Block> best;
   for (const int64_t count : head_counts(*formula)) {
-    if (auto block = with_heads(*formula, root, count)) return checked(std::move(*block));
+    auto block = with_heads(*formula, root, count);
+    if (block && (!best || block->value.projection)) best = std::move(block);
+    if (best && best->value.projection) break;
   }
-  return {.refusal = kSizesDisagree};
+  return best ? checked(std::move(*best)) : Recognized{.refusal = kSizesDisagree};
 }
 
 }  // namespace onnxsmith::opt::attention
