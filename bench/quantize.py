@@ -3,7 +3,8 @@
     python bench/quantize.py FOLDER [--only NAME ...] [--plot FILE.svg]
 
 Models and quantized files stay in FOLDER, and are made again only if they are removed. Errors are
-relative L2, on inputs that no quantizer saw. Latency is that of one sample on one thread.
+relative L2, on inputs that no quantizer saw. Latency is the CPU time of one sample on one
+thread.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import argparse
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -108,7 +110,7 @@ def measure(folder: Path, files: dict[str, Path], seconds: float) -> list[Point]
 
     outputs = {label: results(label, path) for label, path in files.items()}
     calls = {label: partial(session.run, None, samples[0]) for label, session in sessions.items()}
-    times = interleaved_seconds(calls, seconds)
+    times = interleaved_seconds(calls, seconds, clock=time.thread_time)
     scale = np.linalg.norm(outputs["float"])
     return [
         Point(
