@@ -62,15 +62,18 @@ void run_early_then_late(ir::Model& model, std::span<const rewrite::Rule> rules,
 
 /// Inference during rewriting keeps what it once made up or could not know, even where a fresh
 /// start would now find more. Without this, a second `optimize` would.
-void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> rules,
-                             rewrite::Journal& journal) {
+void settle_with_fresh_types(ir::Model& model, std::span<const rewrite::Rule> simplifying,
+                             std::span<const rewrite::Rule> fusing, rewrite::Journal& journal) {
   constexpr int kMostRounds = 4;
   // An exporter may know more about the outputs than inference finds.
   std::vector<ir::Type> output_types;
   for (const ir::Value* output : model.graph().outputs()) output_types.push_back(output->type);
   for (int round = 0; round < kMostRounds; ++round) {
     ops::infer(model);
-    if (!run_rules(model, rules, journal)) break;
+    if (run_rules(model, simplifying, journal) && round + 1 < kMostRounds) continue;
+    if (!run_rules(model, fusing, journal)) break;
+    emit::legalize(model);
+    run_rules(model, simplifying, journal);
   }
   for (size_t i = 0; i < output_types.size(); ++i) {
     ir::Value* output = model.graph().outputs()[i];
@@ -144,13 +147,7 @@ void optimize(ir::Model& model, std::span<const rewrite::Rule> rules, rewrite::J
   const size_t nodes_before = model.node_count();
   emit::legalize(model);
   if (model.node_count() != nodes_before) run_rules(model, simplifying, journal);
-  if (!journal.steps.empty()) settle_with_fresh_types(model, simplifying, journal);
-  // Fresh types can uncover more to fuse.
-  if (!journal.steps.empty() && run_rules(model, fusing, journal)) {
-    emit::legalize(model);
-    run_rules(model, simplifying, journal);
-    settle_with_fresh_types(model, simplifying, journal);
-  }
+  if (!journal.steps.empty()) settle_with_fresh_types(model, simplifying, fusing, journal);
   if (run_rules(model, of_phase(rules, rewrite::Phase::Target), journal)) emit::legalize(model);
   drop_unused_initializers(model.graph());
   drop_uncalled_functions(model);
