@@ -41,7 +41,7 @@
 /// Operations that stay one node, at any opset, until legalization. `ops/composites.h` defines them.
 #define ONNXSMITH_COMPOSITE_OPS(X) \
   X(CompositeAttention) X(CompositeGelu) X(CompositeGroupNorm) X(CompositeLayerNorm) \
-  X(CompositeResize) X(CompositeRmsNorm) X(CompositeRotary)
+  X(CompositeResize) X(CompositeRmsNorm)
 // clang-format on
 
 namespace onnxsmith::ir {
@@ -55,7 +55,7 @@ enum class Op : uint8_t {
   ONNXSMITH_STANDARD_OPS(ONNXSMITH_ENUMERATOR) ONNXSMITH_COMPOSITE_OPS(ONNXSMITH_ENUMERATOR)
 #undef ONNXSMITH_ENUMERATOR
 };
-inline constexpr int kOpCount = static_cast<int>(Op::CompositeRotary) + 1;
+inline constexpr int kOpCount = static_cast<int>(Op::CompositeRmsNorm) + 1;
 
 std::string_view name(Op op);
 /// `Op::Other` unless it is a standard operator.
