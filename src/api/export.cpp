@@ -38,7 +38,6 @@ class Exporter {
   Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
       : options_(options),
         target_(opt::find_target(options.target, options.check.provider)),
-        check_(check_options_for(target_, options.check)),
         lowered_(aten::lower(program, export_opset(options), options.extensions)),
         rules_(options.optimize ? opt::rules_for(target_) : opt::rules_required_by(target_)) {
     name_ports(lowered_.model->graph(), options);
@@ -60,7 +59,7 @@ class Exporter {
                       options_.check, result_);
       return without_check();
     }
-    const auto optimized = optimize_verified(*live_copy(), rules_, check_, result_);
+    const auto optimized = optimize_verified(*live_copy(), rules_, options_.check, result_);
     if (result_.verified) {
       result_.warnings.emplace_back(
           "the optimized graph was checked against the unoptimized one, not against PyTorch; "
@@ -74,7 +73,7 @@ class Exporter {
       note_unverified(*cause, options_.check, result_);
       return without_check();
     }
-    ExportCheck check(lowered_, oracle, check_);
+    ExportCheck check(lowered_, oracle, options_.check);
     if (example_.inputs.empty()) example_.inputs = check.example();
     const auto optimized = verify::optimize_checked(
         *live_copy(), rules_, [&](const ir::Model& candidate) { return check.compare(candidate); });
@@ -97,8 +96,9 @@ class Exporter {
   std::optional<std::string> foreign_obstacle() const {
     if (lowered_.model->opset_imports.size() < 2) return std::nullopt;
     try {
-      const verify::Subject loaded(
-          *live_copy(), {.provider = check_.provider, .custom_libraries = check_.custom_libraries});
+      const verify::Subject loaded(*live_copy(),
+                                   {.provider = options_.check.provider,
+                                    .custom_libraries = options_.check.custom_libraries});
       return std::nullopt;
     } catch (const Error& error) {
       return formatted("the model has an operator that is not ONNX's own: {}", error.what());
@@ -128,7 +128,7 @@ class Exporter {
     write(*optimized.model, study);
     const std::string finding = formatted("the ONNX model differs from PyTorch: {}\n{}",
                                           optimized.comparison.difference, diagnosis);
-    record({.comparison = optimized.comparison}, check_, result_);
+    record({.comparison = optimized.comparison}, options_.check, result_);
     report(optimized, *optimized.model, {finding});
     throw Mismatch(formatted("{}\nIt was left as {}.", finding, quote(study)));
   }
@@ -147,7 +147,6 @@ class Exporter {
 
   const ExportOptions& options_;
   opt::Target target_;
-  CheckOptions check_;
   /// The caller's options, with the example as inputs once that is known.
   CheckOptions example_ = options_.check;
   aten::Lowered lowered_;

@@ -49,8 +49,7 @@ verify::Optimized rewrite_model(std::unique_ptr<ir::Model> model, const opt::Tar
     model = opt::convert_opset(*original, opset, rules, result.warnings);
   }
   if (options.verify)
-    return optimize_verified(*model, rules, check_options_for(target, options.check), result,
-                             options.explain, original.get());
+    return optimize_verified(*model, rules, options.check, result, options.explain, original.get());
   verify::Optimized optimized{.model = std::move(model),
                               .journal = {.keep_refusals = options.explain}};
   opt::optimize(*optimized.model, rules, optimized.journal);

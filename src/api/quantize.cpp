@@ -86,10 +86,9 @@ std::unique_ptr<ir::Model> simplify(const ir::Model& source, const quant::Batch&
   plain.optimize = false;
   plain.brief = true;
   const Arrays expected = quant::deploy(source, plain).run(sample.inputs);
-  const verify::Tolerance tolerance = check_options_for(target, {}).tolerance;
   verify::Optimized optimized =
       verify::optimize_checked(converted ? *converted : source, rules, [&](const ir::Model& model) {
-        return verify::compare(expected, quant::deploy(model, plain).run(sample.inputs), tolerance);
+        return verify::compare(expected, quant::deploy(model, plain).run(sample.inputs), {});
       });
   for (const verify::Undone& undone : optimized.undone) result.warnings.push_back(undone.message);
   return std::move(optimized.model);

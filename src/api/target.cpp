@@ -110,10 +110,6 @@ int choose_opset(const opt::Target& target, std::optional<int> asked, int otherw
   return asked.value_or(static_cast<int>(std::clamp<int64_t>(otherwise, opsets.min, opsets.max)));
 }
 
-CheckOptions check_options_for(const opt::Target& /*target*/, CheckOptions options) {
-  return options;
-}
-
 void hold_to_target(const opt::Target& target, ir::Model& model, Result& result) {
   if (!target.table) return;
   const Table& table = *target.table;
