@@ -424,5 +424,5 @@ def test_export(tmp_path, out):
     assert onnx.load(out).opset_import[0].version == 13
     np.testing.assert_allclose(outputs_of(out, input=x.numpy())[0], module(x).detach(), atol=1e-6)
     assert f"Wrote {out}" in call("export", program, out, "--no-optimize", "--no-verify").stdout
-    assert "not supported" in refusal("export", program, out, "--target", "opencv")
+    assert "no target" in refusal("export", program, out, "--target", "npu")
     assert out.name in refusal("export", out, tmp_path / "again.onnx")

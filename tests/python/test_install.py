@@ -115,7 +115,7 @@ def test_a_program_finds_the_installed_library(model, tmp_path):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("opt", "optimize"), ("optimize a.onnx --no-v", "--no-verify"), ("verify a", "")],
+    [("opt", "optimize"), ("optimize a.onnx --no-ve", "--no-verify"), ("verify a", "")],
 )
 def test_bash_completes(typed, offered):
     words = f"COMP_WORDS=(onnxsmith {typed}); COMP_CWORD={len(typed.split())}"

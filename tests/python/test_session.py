@@ -2,10 +2,11 @@
 
 import gc
 import json
+import multiprocessing
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import ml_dtypes
@@ -165,17 +166,24 @@ def test_inputs_are_not_copied(zeros):
     assert int(status.split("VmHWM:")[1].split()[0]) * 1024 - before < 1 << 25
 
 
-@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy], ids=["numpy", "torch"])
-def test_memory_is_flat_over_100_000_calls(convert):
+def growth_in_tenths(convert):
     session, x = load("(float[n] x) => (float[n] y) { y = Neg(x) }", threads=1), normal(64)
     growth = []
-    for _ in range(2):
+    for _ in range(10):
         before = resident_bytes()
-        for _ in range(50_000):
+        for _ in range(10_000):
             session(convert(x))
         growth.append(resident_bytes() - before)
-    # The allocators may grow once. The smallest leak would add 800 kB to each half.
-    assert min(growth) < 200_000
+    return growth
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor], ids=["numpy", "torch"])
+def test_memory_is_flat_over_100_000_calls(convert):
+    # In a new process, so that what other tests left running does not count.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        growth = pool.submit(growth_in_tenths, convert).result()
+    # ONNX Runtime grows now and then by itself. The smallest leak would add 160 kB to each tenth.
+    assert np.median(growth) < 40_000
     assert sum(growth) < 4_000_000
 
 

@@ -114,7 +114,7 @@ NamedArguments layer_arguments(Restater& r, const Arguments& packed) {
 }
 
 Argument linear(Restater& r, std::string_view name) {
-  const Argument sum = r.call("aten.linear.default", layer_arguments(r, items_of(operand(r, 1))));
+  Argument sum = r.call("aten.linear.default", layer_arguments(r, items_of(operand(r, 1))));
   if (name == "linear") return sum;
   return r.call(name == "linear_tanh" ? "aten.tanh.default" : "aten.leaky_relu.default",
                 {{"self", sum}, {"negative_slope", r.argument("negative_slope")}});
@@ -138,7 +138,7 @@ Argument convolution(Restater& r, std::string_view name) {
     if (is_padded && sizes != nullptr) sizes->erase(sizes->begin());
     arguments.push_back({key, value});
   }
-  const Argument sum = r.call("aten.convolution.default", std::move(arguments));
+  Argument sum = r.call("aten.convolution.default", std::move(arguments));
   if (!adds) return sum;
   return r.call("aten.add.Tensor", {{"self", sum}, {"other", r.floats(operand(r, 1))}});
 }

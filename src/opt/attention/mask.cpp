@@ -66,7 +66,7 @@ std::string_view settle_masks(Block& block) {
     settled[i].number = kAbsorbing;
   }
   if (!settled.empty() && settled.front().kind == Kind::AtLeast) settled.erase(settled.begin());
-  masks = settled;
+  masks = std::move(settled);
   return {};
 }
 
