@@ -53,7 +53,7 @@ class Tags {
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       if (graph.outputs()[i]->producer() != nullptr) graph.port(i).name = graph.outputs()[i]->name;
       for (size_t j = 0; j < i; ++j) {
-        if (graph.port(j).name == graph.port(i).name) graph.port(i).name += "_";
+        if (graph.port(j).name == graph.port(i).name) graph.port(i).name += '_';
       }
     }
   }

@@ -86,7 +86,7 @@ std::optional<Part> read_part(const ir::Node& node, Kind kind, bool joins_bias) 
   part.has_addend = node.input(2) != nullptr && part.bias.empty();
   if (part.has_addend && !(kind == Kind::Product && joins_bias)) return std::nullopt;
   if (node.is(Op::MatMul) && joins_bias) join_bias(node, part);
-  part.output = kind == Kind::Convolution ? after_activation(*node.output()).id() : part.sum;
+  part.output = kind == Kind::Convolution ? after_activation(*node.output()) : part.sum;
   return part;
 }
 
@@ -110,13 +110,13 @@ std::vector<Layer> find_layers(const ir::Model& model, bool joins_bias) {
 
 bool has_weights(const ir::Node& node) { return kind_of(node).has_value(); }
 
-const ir::Value& after_activation(const ir::Value& value) {
+size_t after_activation(const ir::Value& value) {
   const ir::Node* reader = value.only_reader();
-  if (reader == nullptr || &reader->graph() != value.graph()) return value;
+  if (reader == nullptr || &reader->graph() != value.graph()) return value.id();
   const std::optional<ops::Clip> clip = ops::as_clip(*reader);
-  return reader->is(Op::Relu) || (clip && clip->min == 0.0 && clip->max.value_or(1) > 0)
-             ? *reader->output()
-             : value;
+  const bool clamps =
+      reader->is(Op::Relu) || (clip && clip->min == 0.0 && clip->max.value_or(1) > 0);
+  return clamps ? reader->output()->id() : value.id();
 }
 
 Tensor float_vector(std::span<const float> values) {

@@ -55,8 +55,8 @@ std::vector<Layer> find_layers(const ir::Model& model, bool joins_bias);
 /// Whether a node has weights that `find_layers` would take if it stood in the main graph.
 bool has_weights(const ir::Node& node);
 
-/// What the only reader of `value` gives, if that clips at zero from below; else `value`.
-const ir::Value& after_activation(const ir::Value& value);
+/// The id of what the only reader of `value` gives, if that clips at zero from below; else its own.
+size_t after_activation(const ir::Value& value);
 
 Tensor float_vector(std::span<const float> values);
 std::vector<float> to_floats(const Tensor& tensor);

@@ -49,7 +49,7 @@ Link make_link(const ir::Node& node) {
   }
   for (const ir::Value* output : node.outputs()) {
     if (is_activation(output))
-      link.outputs.push_back((node.is(Op::Add) ? after_activation(*output) : *output).id());
+      link.outputs.push_back(node.is(Op::Add) ? after_activation(*output) : output->id());
   }
   return link;
 }

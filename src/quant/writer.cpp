@@ -127,8 +127,7 @@ class PlanWriter {
   bool is_joined_activation(size_t id) const {
     const ir::Node* producer = calibration_.model->value(id).producer();
     const ir::Value* before = producer != nullptr ? producer->input(0) : nullptr;
-    return before != nullptr && after_activation(*before).id() == id &&
-           !regions_.rounded[before->id()];
+    return before != nullptr && after_activation(*before) == id && !regions_.rounded[before->id()];
   }
 
   void round_for_all(ir::Value& value) {

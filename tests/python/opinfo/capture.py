@@ -15,8 +15,9 @@ from . import cache
 
 LARGEST_SAMPLE = 200_000
 WIDER = {torch.float16: torch.float32, torch.float32: torch.float64}
-# Which of several equal elements these point to is not specified.
-BREAKS_TIES_FREELY = ("topk", "kthvalue")
+# Which of several equal elements these point to is not specified, unless a sort is stable. Each
+# has the position of its argument `dim`.
+BREAKS_TIES_FREELY = {"topk": 2, "kthvalue": 2, "mode": 1, "sort": 1}
 
 # The database hides random draws behind a fixed seed. Without it, they show in the generator.
 database.wrapper_set_seed = lambda function, *args, **kwargs: function(*args, **kwargs)
@@ -39,6 +40,7 @@ class Call(torch.nn.Module):
         leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
         places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
         self.name, self.is_complex = operator.name, False
+        self.options = sample.kwargs
         self.summary = " ".join(sample.summary().split())
         self.examples = lambda: [leaves[i].detach().contiguous().clone() for i in places]
 
@@ -52,8 +54,9 @@ class Call(torch.nn.Module):
 
     def forward(self, *tensors):
         result, args = self.call(tensors)
-        if self.name in BREAKS_TIES_FREELY and args[0].ndim > 0:
-            source, axis = args[0], args[2] if len(args) > 2 else -1
+        if self.name in BREAKS_TIES_FREELY and args[0].ndim > 0 and not self.options.get("stable"):
+            source, place = args[0], BREAKS_TIES_FREELY[self.name]
+            axis = args[place] if len(args) > place else self.options.get("dim", -1)
             indices = result[1] if result[1].ndim == source.ndim else result[1].unsqueeze(axis)
             result = result[0], source.gather(axis, indices)
         if isinstance(result, torch.Size):
