@@ -91,6 +91,7 @@ SIZES = {
     "full": lambda x: (torch.full(x.shape, x.shape[0]), x.new_full((2,), x.shape[1] / 2)),
     "scalars": lambda x: (x * x.shape[0], x / x.shape[1] ** 0.5, x.clamp(max=x.shape[0] - 4)),
     "triu": lambda x: x.triu(x.shape[1] - x.shape[0]),
+    "sum_to_size": lambda x: ((x > 0).sum_to_size(x.shape), (x > 0).sum_to_size(x.shape[1])),
     "einsum": lambda x: (
         torch.einsum("ij,kj,kl->li", x, x, x),
         torch.einsum("ii->i", x @ x.T),

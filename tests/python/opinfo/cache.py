@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 # Raise this when what `capture` writes changes.
-FORMAT = 1
+FORMAT = 2
 DTYPES = ("float32", "int64", "bool", "float16")
 
 

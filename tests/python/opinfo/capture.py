@@ -17,7 +17,7 @@ LARGEST_SAMPLE = 200_000
 WIDER = {torch.float16: torch.float32, torch.float32: torch.float64}
 # Which of several equal elements these point to is not specified, unless a sort is stable. Each
 # has the position of its argument `dim`.
-BREAKS_TIES_FREELY = {"topk": 2, "kthvalue": 2, "mode": 1, "sort": 1}
+BREAKS_TIES_FREELY = {"topk": 2, "kthvalue": 2, "mode": 1, "sort": 1, "argsort": 1}
 
 # The database hides random draws behind a fixed seed. Without it, they show in the generator.
 database.wrapper_set_seed = lambda function, *args, **kwargs: function(*args, **kwargs)
@@ -57,8 +57,9 @@ class Call(torch.nn.Module):
         if self.name in BREAKS_TIES_FREELY and args[0].ndim > 0 and not self.options.get("stable"):
             source, place = args[0], BREAKS_TIES_FREELY[self.name]
             axis = args[place] if len(args) > place else self.options.get("dim", -1)
-            indices = result[1] if result[1].ndim == source.ndim else result[1].unsqueeze(axis)
-            result = result[0], source.gather(axis, indices)
+            *values, indices = result if isinstance(result, tuple) else [result]
+            indices = indices if indices.ndim == source.ndim else indices.unsqueeze(axis)
+            result = *values, source.gather(axis, indices)
         if isinstance(result, torch.Size):
             result = tuple(result)
         return [self.as_real(leaf) for leaf in pytree.tree_leaves(result) if leaf is not None]
