@@ -41,8 +41,8 @@ Datum sum_to_size(Builder& b, const Call& call) {
   for (const int64_t axis : all_axes(x)) {
     if (axis < leading || sizes.at(axis - leading) != x.dim(axis)) axes.push_back(axis);
   }
-  // With nothing to sum, PyTorch keeps even a bool.
-  if (axes.empty()) return x;
+  // With nothing to sum, PyTorch keeps even a bool, unless a scalar is asked for.
+  if (axes.empty() && !sizes.empty()) return x;
   return x.to(accumulated(x.dtype())).sum(axes, true).reshape(sizes);
 }
 
