@@ -11,8 +11,6 @@ from ._native import session as native
 from ._options import Arrays, Model, Path, check_options, read_result, to_count, to_path, to_source
 from ._result import Result
 
-__all__ = ["BenchResult", "ProfileRow", "Timing", "bench"]
-
 
 @dataclass(frozen=True)
 class Timing:

@@ -10,10 +10,17 @@ from . import _native
 from ._errors import Error
 from ._inspect import TensorInfo
 from ._optimize import Shapes, _spell_shapes
-from ._options import Arrays, Model, Path, check_options, is_proto, read_result, to_path, to_source
+from ._options import (
+    Arrays,
+    Model,
+    Path,
+    check_options,
+    in_form_of,
+    read_result,
+    to_path,
+    to_source,
+)
 from ._result import Result
-
-__all__ = ["EditResult", "edit"]
 
 Names = Iterable[str] | str
 Numbers = Sequence[float] | float | str
@@ -146,8 +153,7 @@ def edit(
     for key in ("inputs", "outputs"):
         fields[key] = [TensorInfo(**item) for item in fields[key]]
     if path is None:
-        kind: Any = type(model)
-        fields["model"] = kind.FromString(serialized) if is_proto(model) else serialized
+        fields["model"] = in_form_of(model, serialized)
     return EditResult(**fields)
 
 

@@ -13,16 +13,6 @@ from ._optimize import Shapes, _spell_shapes
 from ._options import Model, Path, check_options, read_result, to_count, to_path, to_source
 from ._result import Result
 
-__all__ = [
-    "Difference",
-    "InspectResult",
-    "Misfit",
-    "ModuleCost",
-    "Overview",
-    "TensorInfo",
-    "inspect",
-]
-
 
 @dataclass(frozen=True)
 class TensorInfo:

@@ -14,7 +14,7 @@ from ._options import (
     Model,
     Path,
     check_options,
-    is_proto,
+    in_form_of,
     read_result,
     to_count,
     to_path,
@@ -166,8 +166,7 @@ def optimize(
     for key in ("undone", "refusals"):
         fields[key] = [Omission(**item) for item in fields[key]]
     if path is None:
-        kind: Any = type(model)
-        fields["model"] = kind.FromString(serialized) if is_proto(model) else serialized
+        fields["model"] = in_form_of(model, serialized)
     return OptimizeResult(**fields)
 
 

@@ -100,6 +100,11 @@ def to_source(model: Any) -> tuple[bytes, bytes | None]:
         ) from error
 
 
+def in_form_of(model: Any, serialized: bytes) -> Any:
+    """A ModelProto if `model` is one, and else the bytes."""
+    return type(model).FromString(serialized) if is_proto(model) else serialized
+
+
 def read_result(text: str, path: object, quiet: bool) -> dict[str, Any]:
     """The fields of a result, whose warnings go to the caller of the operation unless `quiet`."""
     fields: dict[str, Any] = json.loads(text)

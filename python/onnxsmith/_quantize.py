@@ -15,7 +15,7 @@ from ._options import (
     Model,
     Path,
     check_options,
-    is_proto,
+    in_form_of,
     read_result,
     to_arrays,
     to_count,
@@ -23,8 +23,6 @@ from ._options import (
     to_source,
 )
 from ._result import Result
-
-__all__ = ["QuantizeResult", "QuantizedLayer", "quantize"]
 
 Metric: TypeAlias = Callable[[list[Any], list[Any]], Any]
 
@@ -174,8 +172,7 @@ def quantize(
         fields[key] = Summary(**fields[key])
     fields["layers"] = [QuantizedLayer(**layer) for layer in fields["layers"]]
     if path is None:
-        kind: Any = type(model)
-        fields["model"] = kind.FromString(serialized) if is_proto(model) else serialized
+        fields["model"] = in_form_of(model, serialized)
     return QuantizeResult(**fields)
 
 

@@ -12,8 +12,6 @@ from ._errors import Error
 from ._native import session as native
 from ._options import Model, Path, to_count, to_path, to_source
 
-__all__ = ["Port", "Session", "available_providers"]
-
 Settings: TypeAlias = Mapping[str, Any]
 Provider: TypeAlias = str | tuple[str, Settings]
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/check.h"
+#include "api/destination.h"
 #include "api/edit/steps.h"
 #include "api/inspect/json.h"
 #include "api/inspect/parts.h"
@@ -104,14 +105,8 @@ EditResult edit(const Source& source, const std::optional<std::string>& path,
   result.outputs = output_ports(model.graph());
   const std::unique_ptr<ir::Model> shown = options.report ? model.clone() : nullptr;
   forget_undeclared_types(model.graph());
-  if (path) {
-    result.path = *path;
-    io::write_model(model, *path,
-                    {.external_data = options.external_data,
-                     .replaces_source = is_same_file(source.path, *path)});
-  } else {
-    result.model = io::serialize_model(model);
-  }
+  result.path = path.value_or("");
+  store(model, source, path, options.external_data, result.model);
   result.nodes = io::count_written_nodes(model);
   result.seconds = stopwatch.seconds();
   if (shown) write_edit_report(*options.report, result, *shown);

@@ -38,7 +38,8 @@ class Exporter {
   Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
       : options_(options),
         target_(opt::find_target(options.target, options.check.provider)),
-        lowered_(aten::lower(program, export_opset(options), options.extensions)),
+        lowered_(aten::lower(program, choose_opset(target_, options.opset, kDefaultOpset),
+                             options.extensions)),
         rules_(options.optimize ? opt::rules_for(target_) : opt::rules_required_by(target_)) {
     name_ports(lowered_.model->graph(), options);
     result_.path = path;

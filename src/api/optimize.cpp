@@ -4,6 +4,7 @@
 #include <array>
 
 #include "api/check.h"
+#include "api/destination.h"
 #include "api/half.h"
 #include "api/inner_types.h"
 #include "api/inputs.h"
@@ -106,15 +107,8 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   hold_to_target(target, *optimized.model, result);
   if (!writes_inner_types) forget_inner_types(optimized.model->graph());
 
-  if (path) {
-    result.path = *path;
-    const io::WriteOptions write{.external_data = options.external_data,
-                                 .replaces_source = is_same_file(source.path, *path)};
-    bytes = io::write_model(*optimized.model, *path, write).bytes;
-  } else {
-    result.model = io::serialize_model(*optimized.model);
-    bytes = result.model.size();
-  }
+  result.path = path.value_or("");
+  bytes = store(*optimized.model, source, path, options.external_data, result.model);
   result.after = summarize(*optimized.model, bytes);
   result.nodes = result.after.nodes;
   result.seconds = stopwatch.seconds();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "api/check.h"
+#include "api/destination.h"
 #include "api/inputs.h"
 #include "api/quantize_options.h"
 #include "api/report.h"
@@ -214,16 +215,8 @@ QuantizeResult quantize(const Source& source, const std::optional<std::string>& 
   // The report shows the shapes that the file goes without.
   const auto written = quantized.clone();
   quant::forget_inner_types(*written);
-  uint64_t bytes = 0;
-  if (path) {
-    result.path = *path;
-    const io::WriteOptions write{.external_data = options.external_data,
-                                 .replaces_source = is_same_file(source.path, *path)};
-    bytes = io::write_model(*written, *path, write).bytes;
-  } else {
-    result.model = io::serialize_model(*written);
-    bytes = result.model.size();
-  }
+  result.path = path.value_or("");
+  const uint64_t bytes = store(*written, source, path, options.external_data, result.model);
   result.after = summarize(*written, bytes);
   result.nodes = result.after.nodes;
   result.seconds = stopwatch.seconds();
