@@ -1,5 +1,4 @@
-#include "aten/pt2.h"
-
+#include "aten/pt2/reader.h"
 #include "input.h"
 #include "io/zip.h"
 
@@ -26,7 +25,8 @@ const std::string& to_archive(std::string_view input) {
 }  // namespace
 
 void try_input(std::string_view input) {
-  aten::read_pt2(input.starts_with("PK") ? to_file(input) : to_archive(input));
+  aten::pt2::read_program(input.starts_with("PK") ? to_file(input) : to_archive(input),
+                          [](const aten::Instruction&) { return true; });
 }
 
 }  // namespace onnxsmith::fuzz
