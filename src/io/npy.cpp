@@ -18,6 +18,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kSuffix = ".npy";
 constexpr size_t kDataAlignment = 64;
+constexpr uint32_t kLastCodePoint = 0x10FFFF;
 
 constexpr std::array<std::pair<std::string_view, DType>, 14> kTypeCodes = {{
     {"b1", DType::Bool},
@@ -107,7 +108,7 @@ Ints fortran_strides(const Ints& dims) {
 }
 
 void append_utf8(std::string& text, uint32_t point) {
-  if (point > 0x10FFFF) fail("a string in it is not Unicode");
+  if (point > kLastCodePoint) fail("a string in it is not Unicode");
   const int trailing = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
   constexpr std::array<uint32_t, 4> kLeads = {0, 0xC0, 0xE0, 0xF0};
   text += static_cast<char>(kLeads.at(trailing) | point >> (6 * trailing));
@@ -127,9 +128,13 @@ std::optional<std::u32string> decode_utf8(std::string_view text) {
       if (i == text.size() || (text[i] & 0xC0) != 0x80) return std::nullopt;
       point = point << 6U | (text[i] & 0x3FU);
     }
+    if (point > kLastCodePoint) return std::nullopt;
     points += static_cast<char32_t>(point);
   }
-  return points;
+  // A longer form of a character than it needs would be read back as other bytes.
+  std::string shortest;
+  for (const char32_t point : points) append_utf8(shortest, point);
+  return shortest == text ? std::optional(std::move(points)) : std::nullopt;
 }
 
 Tensor parse_strings(const Header& header, const Buffer& data) {
@@ -269,12 +274,12 @@ void write_npy(const std::string& path, const Tensor& tensor) {
   file.commit();
 }
 
-void write_npz(const std::string& path, std::span<const NamedTensor> arrays, bool compress) {
+void write_npz(const std::string& path, std::span<const NamedTensor> arrays) {
   std::vector<ZipEntry> entries;
   for (const auto& [name, tensor] : arrays) {
     entries.push_back({name + std::string(kSuffix), serialize(tensor)});
   }
-  write_zip(path, entries, compress);
+  write_zip(path, entries);
 }
 
 }  // namespace onnxsmith::io

@@ -16,9 +16,10 @@ Tensor parse_npy(const Buffer& file, const std::string& label);
 /// The arrays of an .npz file, or the one array of an .npy file, which has no name.
 std::vector<NamedTensor> read_arrays(const std::string& path);
 
-// NumPy has no bfloat16, so the writers give float32 for it. They refuse types narrower than that.
+// NumPy has no bfloat16, so the writers give float32 for it. They refuse ONNX's other
+// types that NumPy lacks.
 
 void write_npy(const std::string& path, const Tensor& tensor);
-void write_npz(const std::string& path, std::span<const NamedTensor> arrays, bool compress = false);
+void write_npz(const std::string& path, std::span<const NamedTensor> arrays);
 
 }  // namespace onnxsmith::io

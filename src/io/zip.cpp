@@ -3,8 +3,8 @@
 #include <miniz.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
-#include <exception>
 #include <map>
 #include <utility>
 
@@ -17,8 +17,10 @@ constexpr uint64_t kLocalHeaderSize = 30;
 constexpr uint64_t kNameLengthOffset = 26;
 constexpr uint64_t kExtraLengthOffset = 28;
 constexpr uint64_t kBestDeflateRatio = 1032;
+constexpr uint64_t kZip64Version = 45;
+constexpr uint64_t kZip64Field = 1;
 
-/// Releases whatever miniz holds, for a reader or a writer.
+/// Releases whatever miniz holds.
 struct Archive : mz_zip_archive {
   Archive() : mz_zip_archive{} {}
   Archive(const Archive&) = delete;
@@ -37,33 +39,75 @@ uint64_t read_uint16(Bytes bytes, uint64_t offset) {
                                                         << 8U;
 }
 
-struct Sink {
-  OutputFile& file;
-  /// Exceptions must not pass through miniz.
-  std::exception_ptr failure;
+/// The fields of a record, little-endian.
+class Record {
+ public:
+  explicit Record(std::string_view start = {}) : bytes_(start) {}
+
+  /// A number that does not fit becomes all ones, which refers the reader to the ZIP64 record.
+  Record& number(unsigned size, uint64_t value) {
+    value = std::min(value, UINT64_MAX >> (64 - 8 * size));
+    for (unsigned i = 0; i < size; ++i) bytes_ += static_cast<char>(value >> (8 * i));
+    return *this;
+  }
+  Record& text(std::string_view text) {
+    bytes_ += text;
+    return *this;
+  }
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
 };
 
-size_t write_to_sink(void* opaque, mz_uint64 offset, const void* data, size_t size) {
-  auto& sink = *static_cast<Sink*>(opaque);
-  try {
-    sink.file.write_at(offset, {static_cast<const std::byte*>(data), size});
-    return size;
-  } catch (...) {
-    sink.failure = std::current_exception();
-    return 0;
+/// The two headers of a stored entry. Sizes and offsets are always in ZIP64's extra field.
+struct Headers {
+  std::string local, central;
+};
+
+Headers headers_of(const ZipEntry& entry, uint64_t offset) {
+  constexpr uint64_t kUtf8Name = 1U << 11U;
+  constexpr uint64_t kEarliestDate = 0x21;  // 1 January 1980
+  uint64_t size = 0;
+  mz_ulong checksum = MZ_CRC32_INIT;
+  for (const Buffer& part : entry.parts) {
+    // For a null pointer, `mz_crc32` starts anew.
+    if (part.bytes.empty()) continue;
+    checksum = mz_crc32(checksum, reinterpret_cast<const unsigned char*>(part.bytes.data()),
+                        part.bytes.size());
+    size += part.bytes.size();
   }
+  Record shared;
+  shared.number(2, kZip64Version).number(2, kUtf8Name);
+  shared.number(2, 0).number(2, 0).number(2, kEarliestDate);  // method, time, date
+  shared.number(4, checksum).number(4, UINT32_MAX).number(4, UINT32_MAX);
+  shared.number(2, entry.name.size());
+
+  Record local("PK\3\4");
+  local.text(shared.bytes()).number(2, 20).text(entry.name);
+  local.number(2, kZip64Field).number(2, 16).number(8, size).number(8, size);
+
+  Record central("PK\1\2");
+  central.number(2, kZip64Version).text(shared.bytes()).number(2, 28);
+  central.number(2, 0).number(2, 0).number(2, 0).number(4, 0);  // comment, disk, attributes
+  central.number(4, UINT32_MAX).text(entry.name);
+  central.number(2, kZip64Field).number(2, 24).number(8, size).number(8, size).number(8, offset);
+  return {local.bytes(), central.bytes()};
 }
 
-size_t read_from_parts(void* opaque, mz_uint64 offset, void* out, size_t size) {
-  size_t copied = 0;
-  for (const Buffer& part : *static_cast<const std::vector<Buffer>*>(opaque)) {
-    const uint64_t skipped = std::min<uint64_t>(offset, part.bytes.size());
-    const size_t count = std::min<uint64_t>(size - copied, part.bytes.size() - skipped);
-    std::copy_n(part.bytes.data() + skipped, count, static_cast<std::byte*>(out) + copied);
-    offset -= skipped;
-    copied += count;
+/// What follows a central directory of `count` entries and `size` bytes.
+std::string end_of_directory(uint64_t count, uint64_t offset, uint64_t size) {
+  Record end;
+  // NumPy knows an empty archive only by the last record.
+  if (count > 0) {
+    end.text("PK\6\6").number(8, 44).number(2, kZip64Version).number(2, kZip64Version);
+    end.number(4, 0).number(4, 0);  // disks
+    end.number(8, count).number(8, count).number(8, size).number(8, offset);
+    end.text("PK\6\7").number(4, 0).number(8, offset + size).number(4, 1);
   }
-  return copied;
+  end.text("PK\5\6").number(2, 0).number(2, 0);  // disks
+  end.number(2, count).number(2, count).number(4, size).number(4, offset).number(2, 0);
+  return end.bytes();
 }
 
 }  // namespace
@@ -148,27 +192,26 @@ Buffer ZipReader::read(std::string_view name) const {
   return stat.m_method == 0 ? state_->view(name, stat) : state_->inflate(name, stat);
 }
 
-void write_zip(const std::string& path, std::span<const ZipEntry> entries, bool compress) {
+// miniz's writer refuses a name that starts with a slash, as the names of tensors often do.
+void write_zip(const std::string& path, std::span<const ZipEntry> entries) {
   OutputFile file(path);
-  Sink sink{.file = file};
-  Archive archive;
-  archive.m_pWrite = write_to_sink;
-  archive.m_pIO_opaque = &sink;
-  const auto check = [&](mz_bool succeeded) {
-    if (sink.failure) std::rethrow_exception(sink.failure);
-    if (!succeeded) fail("cannot write {}: {}", quote(path), archive.error());
+  uint64_t offset = 0;
+  const auto append = [&](Bytes bytes) {
+    file.write_at(offset, bytes);
+    offset += bytes.size();
   };
-
-  check(mz_zip_writer_init_v2(&archive, 0, 0));
+  std::string directory;
   for (const ZipEntry& entry : entries) {
-    std::vector<Buffer> parts = entry.parts;
-    uint64_t size = 0;
-    for (const Buffer& part : parts) size += part.bytes.size();
-    check(mz_zip_writer_add_read_buf_callback(
-        &archive, entry.name.c_str(), read_from_parts, &parts, size, nullptr, nullptr, 0,
-        compress ? MZ_DEFAULT_LEVEL : MZ_NO_COMPRESSION, nullptr, 0, nullptr, 0));
+    if (entry.name.size() > UINT16_MAX) {
+      fail("cannot write {}: the name {} is too long", quote(path), quote(entry.name));
+    }
+    const Headers headers = headers_of(entry, offset);
+    directory += headers.central;
+    append(std::as_bytes(std::span(headers.local)));
+    for (const Buffer& part : entry.parts) append(part.bytes);
   }
-  check(mz_zip_writer_finalize_archive(&archive));
+  directory += end_of_directory(entries.size(), offset, directory.size());
+  append(std::as_bytes(std::span(directory)));
   file.commit();
 }
 

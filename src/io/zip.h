@@ -40,7 +40,8 @@ struct ZipEntry {
   std::vector<Buffer> parts;
 };
 
-/// The file appears whole or not at all. The same entries always give the same bytes.
-void write_zip(const std::string& path, std::span<const ZipEntry> entries, bool compress = false);
+/// Compresses nothing. The file appears whole or not at all. The same entries always give the same
+/// bytes.
+void write_zip(const std::string& path, std::span<const ZipEntry> entries);
 
 }  // namespace onnxsmith::io
