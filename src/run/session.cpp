@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <unordered_map>
@@ -47,6 +48,23 @@ void detach_from(std::span<const Value> inputs, Tensor& output) {
   if (std::ranges::any_of(inputs, shares)) {
     output = Tensor::copy_of(output.dtype(), output.dims(), stored->bytes);
   }
+}
+
+/// The tensors of a sequence input, by their names.
+using Elements = std::map<std::string_view, const Tensor*>;
+
+Value sequence_of(const Port& port, const Elements& elements) {
+  std::vector<Value> ordered;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const std::string name = formatted("{}[{}]", port.name, i);
+    const auto found = elements.find(name);
+    if (found == elements.end()) {
+      fail("input {} is missing. The elements of a sequence count from 0, without gaps",
+           quote(name));
+    }
+    ordered.push_back(Value::of(*found->second));
+  }
+  return Value::sequence(std::move(ordered));
 }
 
 using Clock = std::chrono::steady_clock;
@@ -204,19 +222,19 @@ std::vector<Value> Session::arrange(std::span<const NamedTensor> inputs) const {
   std::unordered_map<std::string_view, size_t> positions;
   for (size_t i = 0; i < ports.size(); ++i) positions.emplace(ports[i].name, i);
   std::vector<Value> values(ports.size());
-  std::map<size_t, std::vector<Value>> sequences;
+  std::map<size_t, Elements> sequences;
   for (const auto& [name, tensor] : inputs) {
     const auto stem = positions.find(name.ends_with(']') ? name.substr(0, name.rfind('[')) : "");
     if (stem != positions.end() && ports[stem->second].kind == Value::Kind::Sequence) {
-      sequences[stem->second].push_back(Value::of(tensor));
+      sequences[stem->second][name] = &tensor;
     } else {
       const auto found = positions.find(name);
       values[found != positions.end() ? found->second : position_of(ports, name, "input")] =
           Value::of(tensor);
     }
   }
-  for (auto& [position, elements] : sequences)
-    values[position] = Value::sequence(std::move(elements));
+  for (const auto& [position, elements] : sequences)
+    values[position] = sequence_of(ports[position], elements);
   return values;
 }
 
