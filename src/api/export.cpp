@@ -97,9 +97,7 @@ class Exporter {
   std::optional<std::string> foreign_obstacle() const {
     if (lowered_.model->opset_imports.size() < 2) return std::nullopt;
     try {
-      const verify::Subject loaded(*live_copy(),
-                                   {.provider = options_.check.provider,
-                                    .custom_libraries = options_.check.custom_libraries});
+      const verify::Subject loaded(*live_copy(), subject_options(options_.check));
       return std::nullopt;
     } catch (const Error& error) {
       return formatted("the model has an operator that is not ONNX's own: {}", error.what());

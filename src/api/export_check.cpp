@@ -6,6 +6,7 @@
 
 #include "api/check.h"
 #include "api/export_ranking.h"
+#include "api/verdict.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "emit/legalize.h"
@@ -92,10 +93,6 @@ std::vector<NamedTensor> ExportCheck::example() const {
   return trials_.trials.empty() ? std::vector<NamedTensor>() : sample(trials_.trials[0]).inputs;
 }
 
-verify::SubjectOptions ExportCheck::subject_options() const {
-  return {.provider = options_.provider, .custom_libraries = options_.custom_libraries};
-}
-
 verify::Comparison ExportCheck::compare(const ir::Model& candidate, verify::Subject& subject,
                                         size_t trial) {
   const verify::Sample given = sample(trials_.trials[trial]);
@@ -109,7 +106,7 @@ verify::Comparison ExportCheck::compare(const ir::Model& candidate, verify::Subj
   }
   if (!comparison.matches) {
     if (const auto ranked = compare_with_same_ranking(lowered_, candidate, oracle_, trial, given,
-                                                      subject_options(), tolerance_)) {
+                                                      subject_options(options_), tolerance_)) {
       comparison = ranked->comparison;
       note_ties(trial, ranked->summary);
     }
@@ -130,8 +127,9 @@ void ExportCheck::excuse_ties(const ir::Model& candidate, size_t trial,
   const auto values = [&](const std::vector<std::string>& keys) {
     return oracle_.trace(trial, keys);
   };
-  const auto found = verify::compare_in_steps({candidate, subject_options()}, anchors_of(lowered_),
-                                              values, sample, actual, tolerance_);
+  const auto found =
+      verify::compare_in_steps({candidate, subject_options(options_)}, anchors_of(lowered_), values,
+                               sample, actual, tolerance_);
   if (!found) return;
   quantized_fault_ = found->fault;
   if (found->fault) {
@@ -163,7 +161,7 @@ verify::Comparison ExportCheck::compare(const ir::Model& candidate) {
   emit::expand_plugins(*standard);
   emit::legalize(*standard);
   io::check_model(*standard);
-  verify::SubjectOptions with_shapes = subject_options();
+  verify::SubjectOptions with_shapes = subject_options(options_);
   with_shapes.with_shapes = true;
   verify::Subject subject(candidate, with_shapes);
   bool settled = false;
@@ -216,7 +214,7 @@ std::string ExportCheck::locate_lowering_fault() const {
     for (const aten::Probe& probe : probes) variables.push_back(probe.variable);
 
     const auto expected = oracle_.trace(failed_trial_, variables);
-    verify::Subject subject(*with_probes(*lowered_.model, probes), subject_options());
+    verify::Subject subject(*with_probes(*lowered_.model, probes), subject_options(options_));
     const std::vector<NamedTensor> actual = subject.run(sample(trial));
     for (size_t i = 0; i < probes.size(); ++i) {
       const auto found = expected.find(probes[i].variable);
@@ -241,18 +239,16 @@ std::string ExportCheck::diagnose() {
   if (quantized_fault_) {
     return formatted(
         "It starts in {}\n  given PyTorch's inputs there, {}\nLook for a wrong scale or zero "
-        "point. "
-        "PyTorch's own sums saturate on x86 without VNNI, if weights and activations both have 8 "
-        "bits: quantize with reduce_range=True, or convert with torch.backends.quantized.engine = "
-        "'qnnpack'.{}",
+        "point. PyTorch's own sums saturate on x86 without VNNI, if weights and activations both "
+        "have 8 bits: quantize with reduce_range=True, or convert with "
+        "torch.backends.quantized.engine = 'qnnpack'.{}",
         quantized_fault_->node, quantized_fault_->difference, tail);
   }
   try {
     if (const std::string fault = locate_lowering_fault(); !fault.empty()) {
       return formatted(
           "It starts in {}\nIf that step magnifies rounding, as a sort of near ties does, try "
-          "other "
-          "example inputs or a larger rtol.{}",
+          "other example inputs or a larger rtol.{}",
           fault, tail);
     }
   } catch (const Error& error) {

@@ -31,7 +31,6 @@ class ExportCheck {
 
  private:
   verify::Sample sample(const Trial& trial) const;
-  verify::SubjectOptions subject_options() const;
   verify::Comparison compare(const ir::Model& candidate, verify::Subject& subject, size_t trial);
   void excuse_ties(const ir::Model& candidate, size_t trial, const verify::Sample& sample,
                    const std::vector<NamedTensor>& actual, verify::Comparison& comparison);

@@ -51,11 +51,7 @@ double share_unequal(const Tensor& expected, const Tensor& actual) {
 }  // namespace
 
 HalfCheck::HalfCheck(const ir::Model& model, const CheckOptions& options)
-    : model_(model),
-      side_{.provider = options.provider,
-            .seed = options.seed,
-            .custom_libraries = options.custom_libraries},
-      tolerance_(options.tolerance) {
+    : model_(model), side_(subject_options(options)), tolerance_(options.tolerance) {
   // With a stated rtol, an output near zero is not excused by float16's coarse noise.
   tolerance_.rtol = tolerance_.rtol.value_or(kDefaultRtol);
   std::optional<verify::Subject> subject;

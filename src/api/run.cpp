@@ -21,10 +21,10 @@ RunResult run_model(const Source& source, const RunOptions& options) {
   once.beyond_given = false;
   verify::validate(model->graph(), once);
 
-  verify::Subject subject(*model, {.provider = options.provider,
-                                   .deployed = true,
-                                   .seed = options.seed,
-                                   .seeds_by_name = true});
+  verify::SubjectOptions side = subject_options(options);
+  side.deployed = true;
+  side.seeds_by_name = true;
+  verify::Subject subject(*model, side);
   verify::Samples samples = verify::find_samples(
       model->graph(), once, [&](const verify::Sample& sample) { return subject.run(sample); });
   if (samples.found.empty()) fail("the model {}. Give it valid inputs or sizes", samples.failure);

@@ -8,6 +8,12 @@ verify::SampleOptions sample_options(const RunOptions& options) {
   return {.given = options.inputs, .sizes = options.symbolic_dims, .seed = options.seed};
 }
 
+verify::SubjectOptions subject_options(const RunOptions& options) {
+  return {.provider = options.provider,
+          .seed = options.seed,
+          .custom_libraries = options.custom_libraries};
+}
+
 verify::VerifierOptions verifier_options(const CheckOptions& options) {
   return {.samples = sample_options(options),
           .tolerance = options.tolerance,

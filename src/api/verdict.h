@@ -8,6 +8,7 @@
 namespace onnxsmith::api {
 
 verify::SampleOptions sample_options(const RunOptions& options);
+verify::SubjectOptions subject_options(const RunOptions& options);
 verify::VerifierOptions verifier_options(const CheckOptions& options);
 
 /// Sets `verified`, `max_error` and `warnings`.

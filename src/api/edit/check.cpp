@@ -4,6 +4,7 @@
 
 #include "api/check.h"
 #include "api/edit/names.h"
+#include "api/verdict.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "verify/given.h"
@@ -64,15 +65,9 @@ verify::SampleOptions Checker::sample_options(const ir::Graph& graph,
   return chosen;
 }
 
-verify::SubjectOptions Checker::subject_options() const {
-  return {.provider = options_.provider,
-          .seed = options_.seed,
-          .custom_libraries = options_.custom_libraries};
-}
-
 std::string Checker::compare(const Experiment& experiment) {
   const verify::SampleOptions sampling = sample_options(experiment.sampled, experiment.sizes);
-  verify::SubjectOptions side = subject_options();
+  verify::SubjectOptions side = subject_options(options_);
   side.seeds_by_name = verify::random_nodes_pair_up(experiment.original, experiment.edited);
   std::optional<verify::Subject> subject;
   if (const std::string failure = failure_of([&] { subject.emplace(experiment.original, side); });
@@ -138,7 +133,7 @@ std::string Checker::try_to_run(const ir::Model& model,
   sampling.rounds = 1;
   sampling.beyond_given = false;
   return failure_of([&] {
-    verify::Subject subject(model, subject_options());
+    verify::Subject subject(model, subject_options(options_));
     const verify::Samples samples = verify::find_samples(
         model.graph(), sampling, [&](const verify::Sample& sample) { return subject.run(sample); });
     if (samples.found.empty()) fail("it {}", samples.failure);

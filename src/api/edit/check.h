@@ -64,7 +64,6 @@ class Checker {
  private:
   verify::SampleOptions sample_options(const ir::Graph& graph,
                                        std::map<std::string, int64_t> sizes);
-  verify::SubjectOptions subject_options() const;
 
   const CheckOptions& options_;
   Result& result_;
