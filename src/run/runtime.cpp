@@ -18,6 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// The oldest that has every function that we call. The header's own may be newer.
+constexpr uint32_t kApiVersion = 24;
+static_assert(ORT_API_VERSION >= kApiVersion);
+
 constexpr const char* kLibraryVariable = "ONNXSMITH_ORT_LIBRARY";
 
 std::mutex preference_mutex;
@@ -78,7 +82,7 @@ const OrtApi* try_library(const std::string& path, std::string& problem) {
     problem = quote(path) + " is not ONNX Runtime";
     return nullptr;
   }
-  const OrtApi* api = get_base()->GetApi(ORT_API_VERSION);
+  const OrtApi* api = get_base()->GetApi(kApiVersion);
   if (api == nullptr)
     problem = formatted("{} has version {}", quote(path), get_base()->GetVersionString());
   return api;
@@ -89,7 +93,7 @@ const OrtApi* find_library() {
   if (const std::string chosen = variable(kLibraryVariable); !chosen.empty()) {
     if (const OrtApi* api = try_library(chosen, problem)) return api;
     fail("{} must name the library of ONNX Runtime 1.{} or later: {}", kLibraryVariable,
-         ORT_API_VERSION, problem);
+         kApiVersion, problem);
   }
   std::string first_problem;
   for (const std::string& path : candidates()) {
@@ -99,7 +103,7 @@ const OrtApi* find_library() {
   fail(
       "ONNX Runtime 1.{} or later was not found ({}). Run `pip install -U onnxruntime`, or set {} "
       "to its library",
-      ORT_API_VERSION, first_problem, kLibraryVariable);
+      kApiVersion, first_problem, kLibraryVariable);
 }
 
 /// Loaded once and never unloaded: tensors that it allocated may live until the process ends.
