@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "io/onnx.h"
 #include "ops/infer.h"
+#include "verify/inner_types.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -61,16 +62,6 @@ void check_steps(std::vector<editing::Step>& steps, const EditOptions& options,
   checker.finish();
 }
 
-/// The file declares the inner tensors that the source declared, and no others.
-void forget_undeclared_types(const ir::Graph& graph) {
-  for (const ir::Node* node : ir::all_nodes(graph)) {
-    for (ir::Value* output : node->outputs()) {
-      if (output != nullptr && !output->is_graph_output() && output->declaration.type.empty())
-        output->type = {};
-    }
-  }
-}
-
 void write_edit_report(const std::string& path, const EditResult& result, const ir::Model& model) {
   Report report = begin_report(result.path.empty() ? "Edited model" : result.path, result);
   ReportTable changes{"Changes", {"change"}};
@@ -104,7 +95,7 @@ EditResult edit(const Source& source, const std::optional<std::string>& path,
   result.inputs = input_ports(model.graph());
   result.outputs = output_ports(model.graph());
   const std::unique_ptr<ir::Model> shown = options.report ? model.clone() : nullptr;
-  forget_undeclared_types(model.graph());
+  verify::forget_undeclared_types(model.graph());
   result.path = path.value_or("");
   store(model, source, path, options.external_data, result.model);
   result.nodes = io::count_written_nodes(model);

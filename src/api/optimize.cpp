@@ -6,7 +6,6 @@
 #include "api/check.h"
 #include "api/destination.h"
 #include "api/half.h"
-#include "api/inner_types.h"
 #include "api/inputs.h"
 #include "api/report/findings.h"
 #include "api/stopwatch.h"
@@ -17,6 +16,7 @@
 #include "opt/opset/convert.h"
 #include "opt/pipeline.h"
 #include "opt/structure/rules.h"
+#include "verify/inner_types.h"
 
 namespace onnxsmith::api {
 namespace {
@@ -99,13 +99,14 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
   result.before = summarize(*model, bytes);
   prepare(*model, options);
   hint_at_freezing(model->graph(), result);
-  const bool writes_inner_types = options.value_info.value_or(declares_inner_types(model->graph()));
+  const bool writes_inner_types =
+      options.value_info.value_or(verify::declares_inner_types(model->graph()));
   verify::Optimized optimized = rewrite_model(std::move(model), target, rules, options, result);
   record_rules(optimized, result);
   if (options.fp16)
     optimized.model = to_half(*optimized.model, target, options.verify, options.check, result);
   hold_to_target(target, *optimized.model, result);
-  if (!writes_inner_types) forget_inner_types(optimized.model->graph());
+  if (!writes_inner_types) verify::forget_inner_types(optimized.model->graph());
 
   result.path = path.value_or("");
   bytes = store(*optimized.model, source, path, options.external_data, result.model);

@@ -19,6 +19,7 @@
 #include "quant/runner.h"
 #include "quant/search.h"
 #include "tensor/recipes.h"
+#include "verify/inner_types.h"
 #include "verify/samples.h"
 
 namespace onnxsmith::api {
@@ -214,7 +215,7 @@ QuantizeResult quantize(const Source& source, const std::optional<std::string>& 
   hold_to_target(target, quantized, result);
   // The report shows the shapes that the file goes without.
   const auto written = quantized.clone();
-  quant::forget_inner_types(*written);
+  verify::forget_inner_types(written->graph());
   result.path = path.value_or("");
   const uint64_t bytes = store(*written, source, path, options.external_data, result.model);
   result.after = summarize(*written, bytes);

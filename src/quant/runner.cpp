@@ -1,6 +1,7 @@
 #include "quant/runner.h"
 
 #include "base/text.h"
+#include "verify/inner_types.h"
 #include "verify/noise.h"
 #include "verify/runnable.h"
 
@@ -8,7 +9,7 @@ namespace onnxsmith::quant {
 
 run::Session deploy(const ir::Model& model, const run::SessionOptions& options) {
   const auto copy = verify::runnable_copy(model, options.provider);
-  forget_inner_types(*copy);
+  verify::forget_inner_types(copy->graph());
   verify::seed_random_nodes(*copy, 0, false);
   return {*copy, options};
 }
@@ -22,18 +23,6 @@ void expose(ir::Model& model, std::span<ir::Value* const> values) {
     graph.add_output(value, {.name = formatted("onnxsmith.observed.{}", graph.ports().size())});
   }
   ir::remove_dead_nodes(graph);
-}
-
-void forget_inner_types(ir::Model& model) {
-  for (const ir::Node* node : ir::all_nodes(model.graph())) {
-    // Nothing else tells a runtime what an unknown operator gives.
-    if (node->is(ir::Op::Other)) continue;
-    for (ir::Value* output : node->outputs()) {
-      if (output == nullptr || output->is_graph_output()) continue;
-      output->type = {};
-      output->declaration = {};
-    }
-  }
 }
 
 }  // namespace onnxsmith::quant

@@ -15,7 +15,4 @@ run::Session deploy(const ir::Model& model, const run::SessionOptions& options);
 /// Makes these values the only outputs, in order.
 void expose(ir::Model& model, std::span<ir::Value* const> values);
 
-/// Leaves types only to inputs and outputs. Runtimes choose kernels by them, not always well.
-void forget_inner_types(ir::Model& model);
-
 }  // namespace onnxsmith::quant

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/inner_types.h"
 #include "api/surgery/editor.h"
 #include "api/surgery/parts.h"
 #include "base/error.h"
 #include "io/type_proto.h"
 #include "ops/forms.h"
 #include "ops/infer.h"
+#include "verify/inner_types.h"
 
 namespace onnxsmith::api::surgery {
 namespace {
@@ -215,8 +215,8 @@ std::unique_ptr<ir::Model> Editor::finish(const FinishOptions& options) {
   drop_outdated_declarations(*copy, *original_);
   if (options.check) check_edits(*copy, *original_);
   declare_foreign_results(copy->graph());
-  if (!options.value_info.value_or(declares_inner_types(original_->graph())))
-    forget_inner_types(copy->graph());
+  if (!options.value_info.value_or(verify::declares_inner_types(original_->graph())))
+    verify::forget_inner_types(copy->graph());
   return copy;
 }
 
