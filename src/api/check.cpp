@@ -17,12 +17,12 @@ void validate(const CheckOptions& options) {
   run::check_provider(options.provider);
 }
 
-std::string compare_models(const ir::Model& reference, const ir::Model& candidate,
-                           const CheckOptions& options, Result& result) {
-  const verify::Verdict verdict =
-      verify::Verifier(reference, verifier_options(options)).check(candidate);
-  record(verdict, options, result);
-  return verdict.comparison.difference;
+void validate(const CheckOptions& options, bool verifies) {
+  if (verifies) {
+    validate(options);
+  } else if (options.require_verified) {
+    fail("verification cannot be both required and turned off");
+  }
 }
 
 verify::Optimized optimize_verified(const ir::Model& source,

@@ -14,15 +14,13 @@ namespace onnxsmith::api {
 /// Throws for a tolerance or a provider that cannot be used, so that long work fails before it
 /// starts.
 void validate(const CheckOptions& options);
+/// The same where verification may be turned off.
+void validate(const CheckOptions& options, bool verifies);
 
-/// Runs both on generated inputs and the user's, and sets `verified`, `max_error` and `warnings`.
-/// Gives how they differ, or nothing.
-std::string compare_models(const ir::Model& reference, const ir::Model& candidate,
-                           const CheckOptions& options, Result& result);
-
-/// Optimizes a copy of `source` and compares the two in the same way, leaving out, with a warning,
-/// each rewrite that makes them differ. Throws `Mismatch` if they differ without any. Where
-/// `source` was made from an `original`, the comparison is with that.
+/// Optimizes a copy of `source`, runs both on generated inputs and the user's, and sets `verified`,
+/// `max_error` and `warnings`. Each rewrite that makes them differ is left out, with a warning.
+/// Throws `Mismatch` if they differ without any. Where `source` was made from an `original`, the
+/// comparison is with that.
 verify::Optimized optimize_verified(const ir::Model& source,
                                     const std::vector<rewrite::Rule>& rules,
                                     const CheckOptions& options, Result& result,

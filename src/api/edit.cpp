@@ -77,12 +77,8 @@ void write_edit_report(const std::string& path, const EditResult& result, const 
 EditResult edit(const Source& source, const std::optional<std::string>& path,
                 const EditOptions& options) {
   const Stopwatch stopwatch;
-  if (options.verify) validate(options.check);
-  if (!options.verify && options.check.require_verified)
-    fail("verification cannot be both required and turned off");
-  if (!path && options.external_data == true)
-    fail("external data needs a path to write the model to");
-  if (path) check_writable(*path);
+  validate(options.check, options.verify);
+  check_destination(path, options.external_data);
   if (options.report) check_report_path(*options.report);
 
   const std::unique_ptr<ir::Model> original = load(source).model;

@@ -33,13 +33,28 @@ std::string study_path(const std::string& path) {
   return study.replace_extension(".mismatch" + study.extension().string());
 }
 
+int opset_for(const opt::Target& target, const ExportOptions& options) {
+  return choose_opset(target, options.opset, kDefaultOpset);
+}
+
+/// Throws for options or a path that cannot work.
+opt::Target checked_target(const ExportOptions& options, const std::string& path) {
+  opt::Target target = opt::find_target(options.target, options.check.provider);
+  if (const int opset = opset_for(target, options); opset < kLowestOpset || opset > kHighestOpset) {
+    fail("opset {} is out of range: choose one from {} to {}", opset, kLowestOpset, kHighestOpset);
+  }
+  validate(options.check, options.verify);
+  check_writable(path);
+  if (options.report) check_report_path(*options.report);
+  return target;
+}
+
 class Exporter {
  public:
   Exporter(const aten::Program& program, const std::string& path, const ExportOptions& options)
       : options_(options),
-        target_(opt::find_target(options.target, options.check.provider)),
-        lowered_(aten::lower(program, choose_opset(target_, options.opset, kDefaultOpset),
-                             options.extensions)),
+        target_(checked_target(options, path)),
+        lowered_(aten::lower(program, opset_for(target_, options), options.extensions)),
         rules_(options.optimize ? opt::rules_for(target_) : opt::rules_required_by(target_)) {
     name_ports(lowered_.model->graph(), options);
     result_.path = path;
@@ -156,26 +171,16 @@ class Exporter {
 }  // namespace
 
 int export_opset(const ExportOptions& options) {
-  return choose_opset(opt::find_target(options.target, options.check.provider), options.opset,
-                      kDefaultOpset);
+  return opset_for(opt::find_target(options.target, options.check.provider), options);
 }
 
 void validate(const ExportOptions& options, const std::string& path) {
-  if (const int opset = export_opset(options); opset < kLowestOpset || opset > kHighestOpset) {
-    fail("opset {} is out of range: choose one from {} to {}", opset, kLowestOpset, kHighestOpset);
-  }
-  if (options.verify) validate(options.check);
-  if (!options.verify && options.check.require_verified) {
-    fail("verification cannot be both required and turned off");
-  }
-  check_writable(path);
-  if (options.report) check_report_path(*options.report);
+  checked_target(options, path);
 }
 
 Result export_program(const aten::Program& program, const std::string& path,
                       const ExportOptions& options, Oracle* oracle) {
   const Stopwatch stopwatch;
-  validate(options, path);
   Exporter exporter(program, path, options);
   Result result = !options.verify     ? exporter.without_check()
                   : oracle != nullptr ? exporter.against(*oracle)

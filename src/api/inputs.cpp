@@ -172,6 +172,12 @@ void freeze(ir::Value& input) {
   graph.remove_input(std::ranges::find(graph.inputs(), &input) - graph.inputs().begin());
 }
 
+void freeze_all(ir::Graph& graph) {
+  for (ir::Value* input : ir::Values(graph.inputs())) {
+    if (input->default_value) freeze(*input);
+  }
+}
+
 void fix_shapes(ir::Model& model, std::span<const std::string> texts) {
   ShapeFixer fixer(model);
   for (const std::string& text : texts) fixer.read(text);

@@ -13,6 +13,7 @@ namespace onnxsmith::api {
 
 /// Makes an overridable initializer a constant, and no longer an input.
 void freeze(ir::Value& input);
+void freeze_all(ir::Graph& graph);
 
 /// Gives dynamic axes the sizes or names in `texts`, such as "x:1,3,224,224" or "batch=1". An axis
 /// changes in every input that has it. Throws for what does not fit the model.

@@ -32,9 +32,7 @@ bool predates_rules(const ir::Model& model) {
 
 /// Makes the changes that the user asked for, which verification takes as given.
 void prepare(ir::Model& model, const OptimizeOptions& options) {
-  for (ir::Value* input : ir::Values(model.graph().inputs())) {
-    if (options.freeze_initializers && input->default_value) freeze(*input);
-  }
+  if (options.freeze_initializers) freeze_all(model.graph());
   fix_shapes(model, options.shapes);
   ops::infer(model);
   if (!options.shapes.empty()) declare_output_sizes(model);
@@ -74,15 +72,11 @@ OptimizeResult optimize(const Source& source, const std::optional<std::string>& 
                         const OptimizeOptions& options) {
   const Stopwatch stopwatch;
   const opt::Target target = opt::find_target(options.target, options.check.provider);
-  if (options.verify) validate(options.check);
-  if (!options.verify && options.check.require_verified)
-    fail("verification cannot be both required and turned off");
-  if (!path && options.external_data == true)
-    fail("external data needs a path to write the model to");
+  validate(options.check, options.verify);
   std::vector<rewrite::Rule> rules = opt::rules_for(target, options.skip);
   if (options.fold_limit) opt::limit_folding(rules, *options.fold_limit);
   rules.insert(rules.begin(), options.extra_rules.begin(), options.extra_rules.end());
-  if (path) check_writable(*path);
+  check_destination(path, options.external_data);
   if (options.report) check_report_path(*options.report);
 
   auto [model, bytes] = load(source);

@@ -33,9 +33,7 @@ void freeze_weights(ir::Graph& graph, Result& result) {
     return input->default_value && input->default_value->rank() > 1;
   };
   if (std::ranges::none_of(graph.inputs(), is_weight)) return;
-  for (ir::Value* input : ir::Values(graph.inputs())) {
-    if (input->default_value) freeze(*input);
-  }
+  freeze_all(graph);
   result.warnings.emplace_back("initializers that were also inputs are now constants");
 }
 
@@ -169,9 +167,7 @@ QuantizeResult quantize(const Source& source, const std::optional<std::string>& 
         "calibration needs real samples: pass --inputs FILE.npz (inputs= in Python), with samples "
         "along each array's first axis. The modes 'dynamic' and 'weights' can do without");
   }
-  if (!path && options.external_data == true)
-    fail("external data needs a path to write the model to");
-  if (path) check_writable(*path);
+  check_destination(path, options.external_data);
   if (options.report) check_report_path(*options.report);
 
   const auto [model, source_bytes] = load(source);

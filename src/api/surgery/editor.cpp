@@ -67,9 +67,7 @@ void detach_weights(ir::Model& model) {
 std::unique_ptr<ir::Model> open_model(const Source& source, const OpenOptions& options) {
   std::unique_ptr<ir::Model> model = load(source).model;
   if (source.bytes || !options.map_weights) detach_weights(*model);
-  for (ir::Value* input : ir::Values(model->graph().inputs())) {
-    if (options.freeze_initializers && input->default_value) freeze(*input);
-  }
+  if (options.freeze_initializers) freeze_all(model->graph());
   ops::infer(*model);
   return model;
 }
