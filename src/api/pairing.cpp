@@ -5,29 +5,13 @@
 #include <unordered_set>
 
 #include "api/inputs.h"
+#include "api/name_lists.h"
 #include "base/error.h"
 
 namespace onnxsmith::api {
 namespace {
 
 using Warnings = std::vector<std::string>;
-
-std::string list(std::vector<std::string> names) {
-  constexpr size_t kMostListed = 6;
-  const size_t count = names.size();
-  names.resize(std::min(count, kMostListed));
-  for (std::string& name : names) name = quote(name);
-  return count == 0
-             ? "none"
-             : join(names, ", ") +
-                   (count > kMostListed ? formatted(" and {} more", count - kMostListed) : "");
-}
-
-std::vector<std::string> names_of(const ir::Values& values) {
-  std::vector<std::string> names;
-  for (const ir::Value* value : values) names.push_back(value->name);
-  return names;
-}
 
 /// The inputs of `graph` whose names `other` lacks.
 ir::Values unpaired_inputs(const ir::Graph& graph, const ir::Graph& other) {
@@ -44,7 +28,7 @@ void freeze_unpaired(const ir::Graph& graph, const ir::Graph& other, Warnings& w
   if (frozen.empty()) return;
   warnings.push_back(
       "only one model lets these initializers be overridden, so they kept their values: " +
-      list(names_of(frozen)));
+      quote_all(names_of(frozen)));
   for (ir::Value* input : frozen) freeze(*input);
 }
 
@@ -55,7 +39,7 @@ void pair_inputs(ir::Graph& reference, ir::Graph& other, Warnings& warnings) {
   const ir::Values theirs = unpaired_inputs(other, reference);
   if (ours.empty() && theirs.empty()) return;
   const std::string finding = formatted("only the first model takes {}, and only the second {}",
-                                        list(names_of(ours)), list(names_of(theirs)));
+                                        quote_all(names_of(ours)), quote_all(names_of(theirs)));
   if (ours.size() == theirs.size()) {
     for (size_t i = 0; i < ours.size(); ++i) theirs[i]->name = ours[i]->name;
     warnings.push_back("inputs were paired by position: " + finding);
@@ -64,7 +48,7 @@ void pair_inputs(ir::Graph& reference, ir::Graph& other, Warnings& warnings) {
   if (!theirs.empty()) fail("the models' inputs do not pair up: {}", finding);
   // Optimizers drop inputs that nothing reads. If one mattered, the outputs will show it.
   for (const ir::Value* input : ours) other.add_input(input->name, input->type);
-  warnings.push_back("the second model lacks the inputs " + list(names_of(ours)));
+  warnings.push_back("the second model lacks the inputs " + quote_all(names_of(ours)));
 }
 
 void pair_shapes(ir::Model& reference, const ir::Graph& other, RunOptions& options,
@@ -101,18 +85,12 @@ void pair_shapes(ir::Model& reference, const ir::Graph& other, RunOptions& optio
                      join(told, ", "));
 }
 
-std::vector<std::string> output_names(const ir::Graph& graph) {
-  std::vector<std::string> names;
-  for (const ir::OutputPort& port : graph.ports()) names.push_back(port.name);
-  return names;
-}
-
 std::string pair_outputs(const ir::Graph& reference, ir::Graph& other, Warnings& warnings) {
   const std::vector<std::string> ours = output_names(reference);
   const std::vector<std::string> theirs = output_names(other);
   if (ours == theirs) return {};
   std::string finding =
-      formatted("the first model gives {}, and the second {}", list(ours), list(theirs));
+      formatted("the first model gives {}, and the second {}", quote_all(ours), quote_all(theirs));
   if (ours.size() != theirs.size()) return finding;
   if (!std::ranges::is_permutation(ours, theirs)) {
     warnings.push_back("outputs were paired by position: " + finding);

@@ -6,6 +6,7 @@
 #include "api/edit/images.h"
 #include "api/edit/steps.h"
 #include "api/inputs.h"
+#include "api/name_lists.h"
 #include "base/error.h"
 #include "emit/arithmetic.h"
 #include "io/metadata.h"

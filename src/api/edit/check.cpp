@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/check.h"
-#include "api/edit/names.h"
+#include "api/name_lists.h"
 #include "api/verdict.h"
 #include "base/error.h"
 #include "base/progress.h"

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "api/edit/steps.h"
+#include "api/name_lists.h"
 #include "base/error.h"
 #include "emit/layout.h"
 #include "io/type_proto.h"
@@ -18,21 +19,9 @@ bool holds(const Strings& names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
 }
 
-Strings port_names(const ir::Graph& graph) {
-  Strings names;
-  for (const ir::OutputPort& port : graph.ports()) names.push_back(port.name);
-  return names;
-}
-
-Strings input_names(const ir::Graph& graph) {
-  Strings names;
-  for (const ir::Value* input : graph.inputs()) names.push_back(input->name);
-  return names;
-}
-
 Strings wanted_outputs(const ir::Graph& graph, const Names& names, const EditOptions& options) {
   Strings outputs =
-      options.keep_outputs.empty() ? port_names(graph) : names.resolve(options.keep_outputs);
+      options.keep_outputs.empty() ? output_names(graph) : names.resolve(options.keep_outputs);
   for (const std::string& name : names.resolve(options.add_outputs)) {
     if (!holds(outputs, name)) outputs.push_back(name);
   }
@@ -189,7 +178,7 @@ Tensors named(const Tensors& tensors, const Strings& names) {
 
 std::string check_cut(Checker& checker, const ir::Model& original, const ir::Model& edited,
                       const Strings& cuts) {
-  const Strings outputs = port_names(edited.graph());
+  const Strings outputs = output_names(edited.graph());
   Strings watched = outputs;
   std::ranges::copy_if(cuts, std::back_inserter(watched),
                        [&](const std::string& name) { return !holds(outputs, name); });
@@ -202,7 +191,7 @@ std::string check_cut(Checker& checker, const ir::Model& original, const ir::Mod
     Tensors known = sample.inputs;
     const Tensors at_cuts = named(computed, cuts);
     known.insert(known.end(), at_cuts.begin(), at_cuts.end());
-    return Trial{.inputs = named(known, input_names(edited.graph())),
+    return Trial{.inputs = named(known, names_of(edited.graph().inputs())),
                  .expected = named(computed, outputs)};
   };
   return checker.compare({*reference, edited, original.graph(), prepare});
@@ -232,7 +221,7 @@ std::optional<Step> cut(const ir::Model& original, const Request& request) {
   add_inputs(graph, cuts, request.result.warnings);
   if (!cuts.empty()) measure_after_cut(graph);
   ir::remove_dead_nodes(graph);
-  if (outputs != port_names(original.graph()))
+  if (outputs != output_names(original.graph()))
     request.result.changes.push_back("Set the outputs to " + quote_all(outputs));
   if (!cuts.empty()) request.result.changes.push_back("Cut at " + quote_all(cuts));
   remove_orphaned_inputs(graph, original, cuts, request.result);

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/name_lists.h"
 #include "api/sizes_text.h"
 #include "base/error.h"
 
 namespace onnxsmith::api::editing {
 namespace {
-
-constexpr size_t kMostNamesListed = 6;
 
 std::vector<std::string> pieces(std::string_view text, char separator) {
   std::vector<std::string> found;
@@ -105,14 +104,6 @@ std::string_view unquoted(std::string_view text) {
   const bool is_quoted = text.size() > 2 && text.front() == text.back() &&
                          (text.front() == '\'' || text.front() == '"');
   return is_quoted ? text.substr(1, text.size() - 2) : text;
-}
-
-std::string quote_all(std::span<const std::string> names) {
-  std::vector<std::string> quoted;
-  for (const std::string& name : names.first(std::min(names.size(), kMostNamesListed)))
-    quoted.push_back(quote(name));
-  const size_t rest = names.size() - quoted.size();
-  return join(quoted, ", ") + (rest > 0 ? formatted(" and {} more", rest) : "");
 }
 
 }  // namespace onnxsmith::api::editing

@@ -39,7 +39,4 @@ class Names {
 /// Without the spaces and the quotes around it.
 std::string_view unquoted(std::string_view text);
 
-/// "'a', 'b' and 3 more"
-std::string quote_all(std::span<const std::string> names);
-
 }  // namespace onnxsmith::api::editing
