@@ -41,12 +41,7 @@ Arguments declare(InspectArguments& to) {
 }
 
 /// `--json` has the whole text.
-std::string shortened(const std::string& text) {
-  if (text.size() <= kLongestText) return text;
-  size_t end = kLongestText;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
-  return text.substr(0, end) + "...";
-}
+std::string shortened(const std::string& text) { return cut_short(text, kLongestText); }
 
 std::string counted_at(const api::Overview& model) {
   std::vector<std::string> sizes;
@@ -76,15 +71,6 @@ void print_header(const api::Overview& model) {
     rows.push_back({"metadata", shortened(key + " = " + value)});
   std::erase_if(rows, [](const Row& row) { return row[1].empty(); });
   print_table(rows, "ll");
-}
-
-void print_operators(const std::map<std::string, int64_t>& operators) {
-  if (operators.empty()) return;
-  std::vector<std::pair<std::string, int64_t>> sorted(operators.begin(), operators.end());
-  std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, int64_t>::second);
-  std::vector<Row> rows = {{}, {"operator", "nodes"}};
-  for (const auto& [type, count] : sorted) rows.push_back({type, grouped(count)});
-  print_table(rows, "lr");
 }
 
 /// The deepest level whose list still fits a screen.
@@ -118,20 +104,12 @@ void print_modules(const api::Overview& model, std::optional<int> asked_depth) {
 }
 
 void print_misfits(const api::Overview& model, const std::string& target) {
-  constexpr size_t kMostNodesListed = 3;
   print_line("");
   print_line(model.path +
              (model.misfits->empty() ? " fits " + target + "." : " does not fit " + target + ":"));
   std::map<std::string, std::vector<std::string>> nodes;
   for (const auto& [node, reason] : *model.misfits) nodes[reason].push_back(node);
-  for (const auto& [reason, places] : nodes) {
-    print_line("  " + reason);
-    for (size_t i = 0; i < std::min(places.size(), kMostNodesListed); ++i) {
-      if (!places[i].empty()) print_line("    at " + places[i]);
-    }
-    if (places.size() > kMostNodesListed)
-      print_line(formatted("    and {} more", places.size() - kMostNodesListed));
-  }
+  print_findings(nodes, "  ");
 }
 
 void print_differences(const api::InspectResult& result, std::optional<int> asked_depth) {
@@ -176,7 +154,7 @@ int execute(const InspectArguments& arguments, const Printing& printing) {
       print_ports(result.model.inputs, result.model.outputs);
       print_line("");
       print_header(result.model);
-      print_operators(result.model.summary.operators);
+      print_counts({"operator", "nodes"}, result.model.summary.operators);
       print_modules(result.model, options.depth);
     }
     if (options.target) print_misfits(result.model, *options.target);

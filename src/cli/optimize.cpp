@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "api/counts.h"
 #include "api/json.h"
 #include "base/error.h"
 #include "cli/flags.h"
@@ -68,44 +69,26 @@ void print_rule_list(const Printing& printing) {
 }
 
 void print_sizes(const api::Summary& before, const api::Summary& after) {
-  std::map<std::string, std::pair<int64_t, int64_t>> counts;
-  for (const auto& [type, count] : before.operators) counts[type].first = count;
-  for (const auto& [type, count] : after.operators) counts[type].second = count;
   const auto row = [](const std::string& label, int64_t was, int64_t is) {
     return Row{label, grouped(was), grouped(is),
                is == was ? "" : (is > was ? "+" : "") + grouped(is - was)};
   };
   std::vector<Row> rows = {{"", "before", "after"}};
-  for (const auto& [type, count] : counts) rows.push_back(row(type, count.first, count.second));
+  for (const auto& [type, count] : api::side_by_side(before.operators, after.operators))
+    rows.push_back(row(type, count.first, count.second));
   rows.push_back(row("nodes", before.nodes, after.nodes));
   rows.push_back(row("parameters", before.parameters, after.parameters));
   rows.push_back({"size", human_bytes(before.bytes), human_bytes(after.bytes)});
   print_table(rows, "lrrr");
 }
 
-void print_applied(const std::map<std::string, int64_t>& rules) {
-  if (rules.empty()) return;
-  std::vector<std::pair<std::string, int64_t>> sorted(rules.begin(), rules.end());
-  std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, int64_t>::second);
-  std::vector<Row> rows = {{}, {"rule", "applied"}};
-  for (const auto& [rule, count] : sorted) rows.push_back({rule, grouped(count)});
-  print_table(rows, "lr");
-}
-
 void print_refusals(const std::vector<api::Omission>& refusals) {
-  constexpr size_t kMostNodesListed = 3;
   std::map<std::string, std::vector<std::string>> nodes;
   for (const auto& [rule, node, reason] : refusals)
     nodes[rule + " refused: " + reason].push_back(node);
   print_line("");
   if (nodes.empty()) print_line("No rule refused a near match.");
-  for (const auto& [finding, places] : nodes) {
-    print_line(finding);
-    for (size_t i = 0; i < std::min(places.size(), kMostNodesListed); ++i)
-      print_line("  at " + places[i]);
-    if (places.size() > kMostNodesListed)
-      print_line(formatted("  and {} more", places.size() - kMostNodesListed));
-  }
+  print_findings(nodes, "");
 }
 
 std::vector<std::string> rule_names(const std::vector<std::string>& lists) {
@@ -150,7 +133,7 @@ int execute(const OptimizeArguments& arguments, const Printing& printing) {
       api::optimize({.path = arguments.input}, arguments.output, options);
   const auto print_text = [&] {
     print_sizes(result.before, result.after);
-    print_applied(result.rules);
+    print_counts({"rule", "applied"}, result.rules);
     if (arguments.explain) print_refusals(result.refusals);
     print_line("");
     print_line(formatted("Wrote {} in {:.2f} s: {}", result.path, result.seconds, verdict(result)));

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "api/counts.h"
 #include "base/text.h"
 
 namespace onnxsmith::cli {
 namespace {
 
-size_t width(std::string_view text) {
-  return std::ranges::count_if(text, [](char letter) { return (letter & 0xC0) != 0x80; });
-}
+bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
+
+size_t width(std::string_view text) { return std::ranges::count_if(text, starts_character); }
 
 }  // namespace
 
@@ -36,6 +37,33 @@ void print_table(const std::vector<Row>& rows, std::string_view alignments) {
     }
     print_line(line.erase(line.find_last_not_of(' ') + 1));
   }
+}
+
+void print_counts(Row heading, const std::map<std::string, int64_t>& counts) {
+  if (counts.empty()) return;
+  std::vector<Row> rows = {Row(), std::move(heading)};
+  for (const auto& [name, count] : api::most_frequent_first(counts))
+    rows.push_back({name, grouped(count)});
+  print_table(rows, "lr");
+}
+
+void print_findings(const std::map<std::string, std::vector<std::string>>& nodes,
+                    std::string_view indent) {
+  constexpr size_t kMostListed = 3;
+  for (const auto& [finding, places] : nodes) {
+    print_line(formatted("{}{}", indent, finding));
+    for (size_t i = 0; i < std::min(places.size(), kMostListed); ++i) {
+      if (!places[i].empty()) print_line(formatted("{}  at {}", indent, places[i]));
+    }
+    if (places.size() > kMostListed)
+      print_line(formatted("{}  and {} more", indent, places.size() - kMostListed));
+  }
+}
+
+std::string cut_short(const std::string& text, size_t most) {
+  if (text.size() <= most) return text;
+  while (most > 0 && !starts_character(text[most])) --most;
+  return text.substr(0, most) + "...";
 }
 
 std::string grouped(int64_t number) {

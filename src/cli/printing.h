@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,16 @@ void print_message(std::string_view kind, std::string_view message);
 using Row = std::vector<std::string>;
 /// `alignments` has a letter for each column: 'l' or 'r'.
 void print_table(const std::vector<Row>& rows, std::string_view alignments);
+
+/// After an empty line, the most frequent first. Prints nothing if there are none.
+void print_counts(Row heading, const std::map<std::string, int64_t>& counts);
+
+/// Each finding, and under it the first few nodes that it concerns.
+void print_findings(const std::map<std::string, std::vector<std::string>>& nodes,
+                    std::string_view indent);
+
+/// The whole characters in the first `most` bytes, and "..." if there are more.
+std::string cut_short(const std::string& text, size_t most);
 
 /// "11,689,512"
 std::string grouped(int64_t number);

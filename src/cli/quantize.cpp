@@ -66,7 +66,7 @@ void print_ranking(const std::vector<api::QuantizedLayer>& layers) {
   std::vector<Row> rows = {{"layer", "operator", "error alone", "share", "form"}};
   for (size_t i = 0; i < std::min(layers.size(), kMostListed); ++i) {
     const auto& [name, type, error, share, form] = layers[i];
-    rows.push_back({name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name, type,
+    rows.push_back({cut_short(name, kLongestName), type,
                     error ? formatted("{:.2e}", *error) : "not tried",
                     formatted("{:.1f}%", 100 * share), form});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "api/counts.h"
 #include "api/profile.h"
 #include "base/error.h"
 
@@ -11,21 +12,16 @@ namespace {
 
 ReportTable operator_table(const Summary& before, const Summary& after, const std::string& first,
                            const std::string& second) {
-  std::map<std::string, std::pair<int64_t, int64_t>> counts;
-  for (const auto& [type, count] : before.operators) counts[type].first = count;
-  for (const auto& [type, count] : after.operators) counts[type].second = count;
   ReportTable table{.title = "Operators", .columns = {"operator", first, second, "change"}};
-  for (const auto& [type, count] : counts)
+  for (const auto& [type, count] : side_by_side(before.operators, after.operators))
     table.rows.push_back({type, count.first, count.second, count.second - count.first});
   return table;
 }
 
 ReportTable rule_table(const std::map<std::string, int64_t>& applied) {
   const std::vector<RuleInfo> known = list_rules();
-  std::vector<std::pair<std::string, int64_t>> sorted(applied.begin(), applied.end());
-  std::ranges::stable_sort(sorted, std::greater(), &std::pair<std::string, int64_t>::second);
   ReportTable table{.title = "Rewrites", .columns = {"rule", "applied", "what it does"}};
-  for (const auto& [name, count] : sorted) {
+  for (const auto& [name, count] : most_frequent_first(applied)) {
     const auto rule = std::ranges::find(known, name, &RuleInfo::name);
     table.rows.push_back({name, count, std::string(rule != known.end() ? rule->summary : "")});
   }
