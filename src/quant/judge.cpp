@@ -19,12 +19,6 @@ constexpr uint64_t kMostBytesKept = 256 << 20;
 constexpr double kStandardErrors = 2;
 constexpr double kLeastMarginOfOne = 0.15;
 
-/// The session's arena would stay alive with the tensor.
-Tensor detached(const Tensor& tensor) {
-  if (tensor.dtype() == DType::String) return tensor;
-  return Tensor::copy_of(tensor.dtype(), tensor.dims(), tensor.bytes().bytes);
-}
-
 }  // namespace
 
 Tally::Term Tally::squares(const Tensor& expected, const Tensor& actual) {
@@ -109,6 +103,7 @@ Judge::Judge(const ir::Model& source, std::vector<Batch> batches, const Options&
     if (bytes > kMostBytesKept) break;
     check_interrupt();
     for (NamedTensor& output : expected_.emplace_back(session.run(batch.inputs))) {
+      // The session's arena would stay alive with the tensor.
       output.tensor = detached(output.tensor);
       bytes += output.tensor.byte_size();
     }

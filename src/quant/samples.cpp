@@ -47,14 +47,6 @@ const ir::Shape* shape_of_input(const ir::Graph& graph, const std::string& name)
   return input != nullptr && input->has_shape() ? &input->shape() : nullptr;
 }
 
-/// The caller may reuse its memory for the next item.
-Tensor copy(const Tensor& tensor) {
-  if (tensor.dtype() == DType::String) return tensor;
-  std::string bytes(tensor.byte_size(), '\0');
-  tensor.read(0, std::as_writable_bytes(std::span(bytes)));
-  return Tensor::view(tensor.dtype(), tensor.dims(), Buffer::own(std::move(bytes)));
-}
-
 Tensor rows_of(const Tensor& array, int64_t first, int64_t count) {
   if (array.dtype() != DType::String) return tensor::slice(array, 0, first, count);
   const int64_t row = array.size() / array.dims()[0];
@@ -94,6 +86,13 @@ Batch join(std::span<const Batch> samples) {
 }
 
 }  // namespace
+
+Tensor detached(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) return tensor;
+  std::string bytes(tensor.byte_size(), '\0');
+  tensor.read(0, std::as_writable_bytes(std::span(bytes)));
+  return Tensor::view(tensor.dtype(), tensor.dims(), Buffer::own(std::move(bytes)));
+}
 
 Samples::Samples(const ir::Graph& graph, Stream stream, uint64_t seed)
     : graph_(graph), stream_(std::move(stream)), seed_(seed) {
@@ -198,7 +197,8 @@ std::optional<Batch> Samples::next_sample() {
     Tensor sample = step > 0 ? rows_of(array.tensor, index * step, step) : array.tensor;
     if (drops_axis)
       sample = tensor::reshape(sample, {sample.dims().begin() + 1, sample.dims().end()});
-    inputs.push_back({array.name, copy(sample)});
+    // The caller may reuse its memory for the next item.
+    inputs.push_back({array.name, detached(sample)});
     // The system maps the pages around those that were read, too.
     if (array.tensor.dtype() == DType::String) continue;
     if (const std::optional<Buffer> stored = array.tensor.stored()) stored->release();

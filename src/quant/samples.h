@@ -10,6 +10,9 @@
 
 namespace onnxsmith::quant {
 
+/// A copy that shares no memory with the original.
+Tensor detached(const Tensor& tensor);
+
 /// The inputs of one run.
 struct Batch {
   std::vector<NamedTensor> inputs;
