@@ -150,7 +150,8 @@ Values split(Builder& b, Value* x, int64_t axis, const Shape& sizes) {
 Value* pad(Builder& b, Value* x, const Shape& begin, const Shape& end, std::string_view mode,
            Value* value) {
   if (all_zero(begin) && all_zero(end)) return x;
-  // ONNX's own "wrap" came in opset 19, and few runtimes have it.
+  // ONNX's own "wrap" came in opset 19, and few runtimes have it. This one needs widths from 0 to
+  // the size of the axis.
   if (mode == "wrap") return pad_by_concat(b, x, begin, end, true, nullptr);
 
   Shape widths = begin;

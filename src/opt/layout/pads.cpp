@@ -15,10 +15,13 @@ bool all_widths(const ops::Pad& pad, Test test) {
          std::all_of(pad.end.begin(), pad.end.end(), test);
 }
 
+bool pads_nothing(const ops::Pad& pad) {
+  return all_widths(pad, [](const Expr& width) { return width == 0; });
+}
+
 Outcome remove_noop_pad(Builder& /*b*/, Node& node) {
   const auto pad = is_shaped(node) ? ops::as_pad(node) : std::nullopt;
-  if (!pad || !all_widths(*pad, [](const Expr& width) { return width == 0; })) return no_match();
-  return replace(node, node.input(0));
+  return pad && pads_nothing(*pad) ? replace(node, node.input(0)) : no_match();
 }
 
 bool fill_alike(const Node& a, const ops::Pad& first, const Node& b, const ops::Pad& second) {
@@ -52,6 +55,13 @@ Outcome merge_pads(Builder& b, Node& node) {
 }  // namespace
 
 Value* pad_like(Builder& b, const Node& node, const ops::Pad& pad, Value* x) {
+  // The builder's spelling wraps around only once, and before it crops. ONNX's Pad does neither.
+  if (pad.mode == "wrap") {
+    if (pads_nothing(pad)) return x;
+    Shape widths = pad.begin;
+    widths.insert(widths.end(), pad.end.begin(), pad.end.end());
+    return b.op(Op::Pad, {x, b.vector(widths)}, node.attributes);
+  }
   Value* fill = node.input(2);
   if (node.attributes.has("value")) fill = b.scalar_like(x, *pad.value);
   return emit::pad(b, x, pad.begin, pad.end, pad.mode, fill);

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ops/arguments.h"
 #include "opt/layout/broadcasts.h"
 #include "opt/layout/passage.h"
 #include "opt/layout/rearrangement.h"
@@ -252,12 +253,19 @@ class Region {
            operand->shape() != step.node->output()->shape();
   }
 
+  /// The twin of a node whose operands all stay lacks the leading axes that they do. Only a reader
+  /// that broadcasts it can do without them.
+  static Value* with_leading_axes(Builder& b, const Step& step, Value* twin) {
+    if (step.passage.broadcasts && !step.node->is(Op::PRelu)) return twin;
+    return emit::unsqueeze(b, twin, ops::all_axes(step.relation.twin_rank() - twin->rank()));
+  }
+
   Values twin_inputs(Builder& b, const Step& step) const {
     Values inputs = step.node->inputs();
     for (size_t i = 0; i < step.passage.data_inputs; ++i) {
       Value*& input = inputs[i];
       if (const auto twin = twins_.find(input); twin != twins_.end()) {
-        input = twin->second;
+        input = with_leading_axes(b, step, twin->second);
       } else if (members_.contains(input) || !stays(step, input)) {
         input = step.relation.make_twin(b, input);
       }

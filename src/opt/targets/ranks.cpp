@@ -5,21 +5,19 @@
 #include "emit/layout.h"
 #include "ops/arguments.h"
 #include "ops/schema.h"
+#include "opt/layout/broadcasts.h"
+#include "opt/layout/pads.h"
 #include "opt/targets/flaw.h"
 #include "opt/targets/recipe.h"
 
 namespace onnxsmith::opt::targets {
 namespace {
 
+using layout::with_rank;
+
 Shape with_size(Shape shape, int64_t axis, const Expr& size) {
   shape.at(axis) = size;
   return shape;
-}
-
-Shape padded_to(const Shape& shape, size_t rank) {
-  Shape longer(rank - shape.size(), 1);
-  longer.insert(longer.end(), shape.begin(), shape.end());
-  return longer;
 }
 
 Array view_around(const Array& x, int64_t axis) { return x.reshape(around(x.shape(), axis)); }
@@ -40,7 +38,7 @@ Values in_result_shapes(const Draft& d, Values results) {
 }
 
 Array expand_by_axis(Array x, const Shape& shape) {
-  const Shape from = padded_to(x.shape(), shape.size());
+  const Shape from = with_rank(x.shape(), std::ssize(shape));
   Shape now = from;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (from[axis] == shape[axis]) continue;
@@ -82,7 +80,7 @@ Written lower_broadcast(const Draft& d, int64_t kept) {
     if (d.input(i).rank() < kept || d.input(i).rank() > d.node.output()->rank()) return {};
     const Shape& shape = d.input(i).shape();
     shaped.push_back(i);
-    leading.push_back(padded_to({shape.begin(), shape.end() - kept}, result.size()));
+    leading.push_back(with_rank({shape.begin(), shape.end() - kept}, std::ssize(result)));
   }
   if (shaped.empty()) return {};
   const std::vector<Shape> merged = merge_alike(leading, result);
@@ -159,11 +157,12 @@ Written lower_pad(const Draft& d) {
   const auto pad = ops::as_pad(d.node);
   if (!pad || !pad->value) return {};
   Array x = d.input();
-  Value* filler = *pad->value != 0 ? x.like(*pad->value).value() : nullptr;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    ops::Pad part = *pad;
+    part.begin = {0, pad->begin[axis], 0};
+    part.end = {0, pad->end[axis], 0};
     x = along(x, axis, [&](const Array& view) {
-      return view.with(emit::pad(d.b, view.value(), {0, pad->begin[axis], 0},
-                                 {0, pad->end[axis], 0}, pad->mode, filler));
+      return view.with(layout::pad_like(d.b, d.node, part, view.value()));
     });
   }
   return x;
@@ -198,7 +197,10 @@ Written lower_layer_norm(const Draft& d) {
   const Shape view = around(d.input().shape(), d.axis(-1));
   const Array rows = d.input().reshape({view[0], view[1] * view[2]});
   for (size_t i = 1; i < d.node.inputs().size(); ++i) {
-    if (d.has(i) && sym::product(d.input(i).shape()) != rows.dim(1)) return {};
+    if (!d.has(i)) continue;
+    // A parameter may also vary from row to row, whatever its number of elements.
+    const Shape own = around(with_rank(d.input(i).shape(), d.input().rank()), d.axis(-1));
+    if (own[0] != 1 || own[1] * own[2] != rows.dim(1)) return {};
   }
   ir::Attributes attributes = d.node.attributes;
   attributes.set("axis", int64_t{1});
@@ -240,8 +242,7 @@ Written raise_operands(const Draft& d) {
   for (size_t i = 0; i < (d.node.is(Op::Clip) ? 1 : inputs.size()); ++i) {
     Shape shape = d.input(i).shape();
     if (multiplies && i == 1 && shape.size() == 1) shape.emplace_back(1);
-    if (std::ssize(shape) < rank) shape = padded_to(shape, rank);
-    inputs[i] = d.input(i).reshape(shape).value();
+    inputs[i] = d.input(i).reshape(with_rank(shape, rank)).value();
   }
   return inputs != d.node.inputs() ? in_result_shapes(d, d.b.copy(d.node, inputs)) : Values();
 }
