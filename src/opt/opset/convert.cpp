@@ -124,23 +124,6 @@ Attempt move_nodes(const ir::Model& source, int opset) {
   return attempt;
 }
 
-/// Puts ONNX's own definition in the node's place, if it has one.
-bool inline_definition(ir::Node& node) {
-  const auto definition = node.removed() || node.is(Op::Other) || node.is(Op::Return)
-                              ? nullptr
-                              : ops::standard_definition(node);
-  if (!definition) return false;
-  const ir::Function& function = definition->functions.at(0);
-  emit::Builder b(node);
-  const ir::Values results =
-      structure::Inliner(b, function).inline_body(*function.body, node.inputs());
-  for (ir::Value* output : node.outputs()) {
-    if (output != nullptr) output->replace_with(results.at(output->index()));
-  }
-  node.graph().remove(node);
-  return true;
-}
-
 Attempt try_opset(const ir::Model& model, int opset, std::span<const rewrite::Rule> rules) {
   const auto source = model.clone();
   for (int round = 0;; ++round) {
@@ -149,7 +132,8 @@ Attempt try_opset(const ir::Model& model, int opset, std::span<const rewrite::Ru
     Attempt attempt = move_nodes(*source, opset);
     bool inlined = false;
     for (const Obstacle& obstacle : attempt.obstacles) {
-      inlined |= round < kMostRoundsOfDefinitions && inline_definition(source->node(obstacle.node));
+      inlined |= round < kMostRoundsOfDefinitions &&
+                 structure::inline_definition(source->node(obstacle.node));
     }
     if (!inlined) return attempt;
   }

@@ -5,6 +5,7 @@
 
 #include "emit/indexing.h"
 #include "emit/pointwise.h"
+#include "emit/spelled_out.h"
 #include "ops/arguments.h"
 #include "opt/opset/move.h"
 
@@ -17,11 +18,7 @@ Values constant(Move& move) {
 }
 
 Values constant_of_shape(Move& move) {
-  if (!move.falls_below(9)) return {};
-  const Tensor* given = move.node.attributes.get<Tensor>("value");
-  Value* filler = given != nullptr ? emit::reshape(move.b, move.b.constant(*given), {})
-                                   : move.b.scalar(0, DType::Float32);
-  return {move.b.op(Op::Expand, {filler, move.node.input(0)})};
+  return move.falls_below(9) ? Values{emit::fill_by_expand(move.b, move.node)} : Values{};
 }
 
 Values shape(Move& move) {
@@ -159,19 +156,9 @@ Values pad(Move& move) {
 
 /// The order "CRD" of DepthToSpace and SpaceToDepth, which older opsets lack.
 Values rearrange_blocks(Move& move) {
-  const bool to_space = move.node.is(Op::DepthToSpace);
-  if (!move.falls_below(to_space ? 11 : 28) || move.node.attributes.text("mode", "DCR") != "CRD")
-    return {};
-  const Array x = move.input(0);
-  const int64_t block = move.integer("blocksize", 0);
-  const Shape result = move.node.output()->shape();
-  if (x.rank() != 4 || block < 1) fail("it needs an image and a block size");
-  const Shape shape = to_space ? Shape{x.dim(0), result[1], block, block, x.dim(2), x.dim(3)}
-                               : Shape{x.dim(0), x.dim(1), result[2], block, result[3], block};
-  return {x.reshape(shape)
-              .transpose(to_space ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 1, 3, 5, 2, 4})
-              .reshape(result)
-              .value()};
+  const bool lacks_order = move.falls_below(move.node.is(Op::DepthToSpace) ? 11 : 28) &&
+                           move.node.attributes.text("mode", "DCR") == "CRD";
+  return lacks_order ? Values{emit::blocks_by_transpose(move.b, move.node)} : Values{};
 }
 
 Values triangle(Move& move) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ops/forms.h"
 #include "ops/infer.h"
 #include "ops/infer/inference.h"
 
@@ -138,6 +139,21 @@ std::optional<ir::Attribute> Inliner::copy_attribute(const ir::Attribute& attrib
 Value* Inliner::copy_of(Value* value) const {
   const auto found = copies_.find(value);
   return found != copies_.end() ? found->second : value;
+}
+
+bool inline_definition(Node& node) {
+  const auto definition = node.removed() || node.is(Op::Other) || node.is(Op::Return)
+                              ? nullptr
+                              : ops::standard_definition(node);
+  if (!definition) return false;
+  const ir::Function& function = definition->functions.at(0);
+  Builder b(node);
+  const Values results = Inliner(b, function).inline_body(*function.body, node.inputs());
+  for (Value* output : node.outputs()) {
+    if (output != nullptr) output->replace_with(results.at(output->index()));
+  }
+  node.graph().remove(node);
+  return true;
 }
 
 }  // namespace onnxsmith::opt::structure

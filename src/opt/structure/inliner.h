@@ -36,6 +36,9 @@ class Inliner {
   std::unordered_map<const Value*, Value*> copies_;
 };
 
+/// Puts ONNX's own definition in the node's place, and says whether it has one.
+bool inline_definition(Node& node);
+
 /// A node like `node`, in front of `before`, that is not inferred yet.
 Node& insert_like(const Node& node, Node& before, const Values& inputs, ir::Attributes attributes,
                   size_t outputs);

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "emit/legalize.h"
-#include "ops/forms.h"
 #include "ops/schema.h"
 #include "opt/opset/convert.h"
 #include "opt/structure/inliner.h"
@@ -60,15 +59,8 @@ class Sketch {
   /// Puts ONNX's definition in place of the last node.
   void define() {
     Node* node = model_->graph().last();
-    const auto definition = node != nullptr ? ops::standard_definition(*node) : nullptr;
-    if (!definition) unsupported("it has no definition");
-    const ir::Function& function = definition->functions.at(0);
-    Builder b(*node);
-    const Values results =
-        structure::Inliner(b, function).inline_body(*function.body, node->inputs());
-    for (Value* output : node->outputs()) {
-      if (output != nullptr) output->replace_with(results.at(output->index()));
-    }
+    if (node == nullptr || !structure::inline_definition(*node))
+      unsupported("it has no definition");
     ir::remove_dead_nodes(model_->graph());
   }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "emit/arithmetic.h"
+#include "emit/spelled_out.h"
 #include "ops/arguments.h"
 #include "opt/targets/recipe.h"
 
@@ -56,23 +57,7 @@ Written slice_by_gather(const Draft& d) {
   return x;
 }
 
-Written rearrange_blocks(const Draft& d) {
-  const Array x = d.input();
-  const int64_t block = d.integer("blocksize", 0);
-  const bool channels_first = d.node.attributes.text("mode", "DCR") == "CRD";
-  const Shape& result = d.result_shape();
-  if (x.rank() != 4) return {};
-  if (d.node.is(Op::SpaceToDepth)) {
-    return x.reshape({x.dim(0), x.dim(1), result[2], block, result[3], block})
-        .transpose(channels_first ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4})
-        .reshape(result);
-  }
-  return x
-      .reshape(channels_first ? Shape{x.dim(0), result[1], block, block, x.dim(2), x.dim(3)}
-                              : Shape{x.dim(0), block, block, result[1], x.dim(2), x.dim(3)})
-      .transpose(channels_first ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 3, 4, 1, 5, 2})
-      .reshape(result);
-}
+Written rearrange_blocks(const Draft& d) { return emit::blocks_by_transpose(d.b, d.node); }
 
 Written expand_by_tile(const Draft& d) {
   const Shape& result = d.result_shape();
@@ -121,12 +106,7 @@ Written tile_by_expand(const Draft& d) {
   return x;
 }
 
-Written fill_by_expand(const Draft& d) {
-  const Tensor* given = d.node.attributes.get<Tensor>("value");
-  Value* filler = given != nullptr ? emit::reshape(d.b, d.b.constant(*given), {})
-                                   : d.b.scalar(0, DType::Float32);
-  return d.b.op(Op::Expand, {filler, d.node.input(0)});
-}
+Written fill_by_expand(const Draft& d) { return emit::fill_by_expand(d.b, d.node); }
 
 /// Does the cropping of a Pad, and leaves in `pad` what remains to add.
 std::optional<Array> crop(const Draft& d, std::optional<ops::Pad>& pad) {
@@ -179,6 +159,10 @@ Written pad_by_concat(const Draft& d) {
     if (!fills &&
         (reach > kMostPieces || (pad->mode != "edge" && sym::known_less(x->dim(axis), reach))))
       return {};
+    if (pad->mode == "wrap" && !sym::known_at_most(reach, x->dim(axis))) {
+      d.assumptions.emplace_back(
+          "the target cannot pad by wrapping around, so no axis may be shorter than its padding");
+    }
     if (fills) add_filler(begin);
     for (int64_t offset = -begin; !fills && offset < 0; ++offset) add_copy(offset);
     pieces.push_back(x->value());
