@@ -132,7 +132,8 @@ Value* range(Builder& b, Value* start, Value* end, Value* step) {
   if (start->contents && end->contents && step->contents) {
     count = sym::ceil_div(end->contents->at(0) - start->contents->at(0), step->contents->at(0));
   } else {
-    const auto real = [&](Value* x) { return cast(b, x, DType::Float32); };
+    // Runtimes divide in float64, where 0.3F / 0.1F is more than 3.
+    const auto real = [&](Value* x) { return cast(b, x, DType::Float64); };
     Value* steps = b.op(Op::Ceil, {div(b, real(sub(b, end, start)), real(step))});
     Value* whole = cast(b, steps, DType::Int64);
     if (!whole->contents) whole->contents = Shape{Expr::unknown({})};

@@ -161,8 +161,22 @@ Values roi_align(Move& move) {
   return {};
 }
 
+/// Integers of 16 bits are dequantized as int32 before opset 21, and int32 has no zero point.
+void subtract_zero_point(Move& move) {
+  const Array x = move.input(0).to(DType::Int32);
+  const Array given = move.input(2).to(DType::Int32);
+  const Array zero = ops::static_size(given.value()) == 1 ? given.reshape({})
+                                                          : given.along(move.axis(1), x.rank());
+  move.node.set_inputs({(x - zero).value(), move.node.input(1)});
+}
+
 Values quantization(Move& move) {
   ir::Node& node = move.node;
+  const DType stored = node.input(0)->dtype();
+  if (node.is(Op::DequantizeLinear) && move.falls_below(21) && node.input(2) != nullptr &&
+      (stored == DType::Int16 || stored == DType::UInt16) && move.integer("block_size", 0) == 0) {
+    subtract_zero_point(move);
+  }
   if (move.falls_below(13)) {
     if (ops::static_size(node.input(1)) != 1)
       unsupported("it takes one scale for the whole tensor");

@@ -188,6 +188,9 @@ Values to_plain(Move& move) {
       node.attributes.text("keep_aspect_ratio_policy", "stretch") != "stretch") {
     unsupported("it neither smooths nor keeps the aspect ratio");
   }
+  // A region also counts along an axis that keeps its size.
+  if (node.attributes.text(kMapping, "") == "tf_crop_and_resize")
+    unsupported("it has no mapping {}", quote("tf_crop_and_resize"));
   const auto scales = scales_of(node);
   if (!scales || !is_plain(node, *scales)) {
     return {node.attributes.text("mode", "nearest") == "nearest" ? gather_nearest(move)
@@ -203,6 +206,8 @@ Values resize(Move& move) {
   for (const size_t input : {kRegion, kScales, kSizes}) {
     if (ops::static_size(node.input(input)) == 0) node.set_input(input, nullptr);
   }
+  // An empty list stands for all axes.
+  if (node.attributes.integers("axes").empty()) node.attributes.erase("axes");
   if (node.input(kScales) == nullptr && node.input(kSizes) == nullptr)
     fail("it has neither scales nor sizes");
   if (move.to < 11) return to_plain(move);

@@ -1,4 +1,5 @@
 // Pointwise operators, as others.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -181,13 +182,24 @@ Written sign(const Draft& d) {
   return positive - (x < 0).to(x.dtype());
 }
 
+/// Computed integers of 32 bits and more, which are mostly sizes, are taken not to.
+bool may_overflow_when_doubled(const Array& x) {
+  const auto numbers = ops::constant_ints(x.value());
+  if (!numbers) return bits(x.dtype()) < bits(DType::Int32);
+  return std::ranges::any_of(*numbers, [&](int64_t number) {
+    return 2 * std::abs(static_cast<double>(number)) > highest(x.dtype());
+  });
+}
+
 Written remainder(const Draft& d) {
   const Array x = d.input(0);
   const Array y = d.input(1);
   if (of_floats(d)) return {};
   const auto truncated = [&](const Array& dividend) { return dividend - dividend / y * y; };
-  return d.integer("fmod", 0) != 0 || is_unsigned(x.dtype()) ? truncated(x)
-                                                             : truncated(truncated(x) + y);
+  const Array rest = truncated(x);
+  if (d.integer("fmod", 0) != 0 || is_unsigned(x.dtype())) return rest;
+  if (!may_overflow_when_doubled(y)) return truncated(rest + y);
+  return where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest);
 }
 
 }  // namespace
