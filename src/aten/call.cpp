@@ -129,6 +129,12 @@ Values Call::tensors(std::string_view name) const {
   return as_list(name, datum, as_optional_tensor);
 }
 
+Values Call::required_tensors(std::string_view name) const {
+  Values all = tensors(name);
+  if (std::ranges::count(all, nullptr) > 0) fail("the list of tensors holds None");
+  return all;
+}
+
 Expr Call::size(std::string_view name) const { return as_size(name, (*this)[name]); }
 
 Expr Call::size(std::string_view name, const Expr& otherwise) const {

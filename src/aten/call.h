@@ -103,6 +103,8 @@ class Call {
   Value* optional_tensor(std::string_view name) const;
   /// An element that is None is null.
   Values tensors(std::string_view name) const;
+  /// Throws if an element is None.
+  Values required_tensors(std::string_view name) const;
 
   /// A SymInt.
   Expr size(std::string_view name) const;

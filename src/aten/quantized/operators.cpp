@@ -145,9 +145,9 @@ Argument convolution(Restater& r, std::string_view name) {
 
 /// With a number, PyTorch derives the result's scale and zero point from the input's.
 void with_number(Restater& r, bool multiplies, bool rectifies) {
-  const Coded* left = r.find(operand(r, 0));
-  const Coded input = left != nullptr ? *left : *r.find(operand(r, 1));
-  double number = r.known_number(operand(r, left != nullptr ? 1 : 0));
+  const Coded* right = r.find(operand(r, 1));
+  const Coded input = right != nullptr ? *right : r.first();
+  double number = r.known_number(operand(r, right != nullptr ? 0 : 1));
   const DType dtype = input.quantization.dtype;
   const double low = lowest(dtype);
   const double high = highest(dtype);

@@ -1,24 +1,19 @@
 #include "aten/lowerings/layout/common.h"
 
-#include <numeric>
+#include <algorithm>
+
+#include "ops/arguments.h"
 
 namespace onnxsmith::aten::layout {
 namespace {
 
-Ints first_axes(int64_t count) {
-  Ints axes(std::max<int64_t>(count, 0));
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
+Ints first_axes(int64_t count) { return ops::all_axes(std::max<int64_t>(count, 0)); }
 
 }  // namespace
 
 std::vector<Array> inputs(Builder& b, const Call& call) {
   std::vector<Array> arrays;
-  for (Value* tensor : call.tensors("tensors")) {
-    if (tensor == nullptr) fail("the list of tensors holds None");
-    arrays.emplace_back(b, tensor);
-  }
+  for (Value* tensor : call.required_tensors("tensors")) arrays.emplace_back(b, tensor);
   return arrays;
 }
 

@@ -24,7 +24,7 @@ inline Array input_like(const Array& like, const Call& call, std::string_view na
   return like.with(to_tensor(like.builder(), call[name], like.dtype()));
 }
 
-/// The tensors of a list that has no None.
+/// The list `tensors`.
 std::vector<Array> inputs(Builder& b, const Call& call);
 
 /// `x` with leading axes of size 1, up to `rank`.

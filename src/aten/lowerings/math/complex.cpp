@@ -24,9 +24,8 @@ constexpr std::string_view kLinear =
     "copy cumsum detach diagonal diff empty empty_like expand fft_fftshift fft_ifftshift flatten "
     "flip gather index index_put index_select lift_fresh_copy mean movedim narrow neg new_empty "
     "new_zeros pad permute repeat reshape resolve_conj resolve_neg roll select select_scatter "
-    "slice "
-    "slice_scatter split split_with_sizes squeeze stack sub sum swapaxes t tile to transpose tril "
-    "triu unbind unflatten unsqueeze view where zeros zeros_like";
+    "slice slice_scatter split split_with_sizes squeeze stack sub sum swapaxes t tile to transpose "
+    "tril triu unbind unflatten unsqueeze view where zeros zeros_like";
 constexpr std::string_view kData = "self other input tensors src values value append prepend";
 /// They are linear in each of two tensors.
 constexpr std::string_view kBilinear = "bmm dot einsum kron matmul mm mul mv outer tensordot";
@@ -81,6 +80,11 @@ Datum linear(Builder& b, const Call& call, Lowering real_form) {
   }
   if (aten_name(call.target()) == "to" && call.has("other")) {
     unsupported("it takes its type from a tensor, and one is complex; name the type");
+  }
+  // Such a write drops the imaginary part.
+  if (is_listed(aten_name(call.target()), "copy select_scatter slice_scatter") &&
+      call["self"].get<Complex>() == nullptr) {
+    unsupported("only one of its result and the tensor that it writes to is complex");
   }
   return paired(real_form(b, on_part(b, call, false)), real_form(b, on_part(b, call, true)));
 }

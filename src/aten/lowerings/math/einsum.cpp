@@ -171,7 +171,7 @@ Datum einsum(Builder& b, const Call& call) {
   const size_t arrow = equation.find("->");
   const std::string given = equation.substr(0, arrow);
   const auto terms = given.empty() ? std::vector<std::string_view>{""} : split(given, ',');
-  const Values tensors = call.tensors("tensors");
+  const Values tensors = call.required_tensors("tensors");
   if (terms.size() != tensors.size())
     fail("equation {} does not fit its operands", quote(equation));
 

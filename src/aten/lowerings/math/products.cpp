@@ -152,7 +152,7 @@ Datum kron(Builder& b, const Call& call) {
 }
 
 Datum chain(Builder& b, const Call& call) {
-  const Values matrices = call.tensors(call.has("tensors") ? "tensors" : "matrices");
+  const Values matrices = call.required_tensors(call.has("tensors") ? "tensors" : "matrices");
   Array result(b, matrices.at(0));
   for (size_t i = 1; i < matrices.size(); ++i) result = matmul(result, result.with(matrices[i]));
   return result;
