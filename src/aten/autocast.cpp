@@ -29,10 +29,8 @@ constexpr std::string_view kWidened =
 /// Autocast narrows some of the steps inside of these.
 constexpr std::string_view kPartlyNarrowed =
     "_transformer_encoder_layer_fwd _trilinear affine_grid_generator bilinear chain_matmul "
-    "corrcoef "
-    "cov einsum gru gru_cell inner linalg_matrix_power linalg_multi_dot lstm lstm_cell "
-    "matrix_power "
-    "rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
+    "corrcoef cov einsum gru gru_cell inner linalg_matrix_power linalg_multi_dot lstm lstm_cell "
+    "matrix_power rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot";
 
 bool is_eligible(const Value* x) {
   return x != nullptr && is_float(x->dtype()) && x->dtype() != DType::Float64;

@@ -1,18 +1,13 @@
 #include "aten/strides.h"
 
 #include <algorithm>
-#include <numeric>
+
+#include "ops/arguments.h"
 
 namespace onnxsmith::aten {
 namespace {
 
 using Kind = View::Kind;
-
-Ints natural_order(size_t rank) {
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 /// The range of an expression while no tensor is empty; an empty one has no elements to share.
 sym::Range range_unless_empty(const Expr& expr) {
@@ -101,7 +96,7 @@ Layout dense_layout(const Shape& shape, const Ints& order) {
 }
 
 Layout dense_layout(const Shape& shape, std::string_view format) {
-  Ints order = natural_order(shape.size());
+  Ints order = ops::all_axes(std::ssize(shape));
   if (format.starts_with("channels_last") && order.size() > 2) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   }
@@ -113,7 +108,7 @@ Ints axis_order(const Layout& layout) {
   for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
     keys.emplace_back(typical(layout.strides[axis]), layout.shape[axis] != 1);
   }
-  Ints order = natural_order(keys.size());
+  Ints order = ops::all_axes(std::ssize(keys));
   std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return keys[a] > keys[b]; });
   return order;
 }

@@ -7,7 +7,9 @@
 
 namespace onnxsmith::ops {
 
-/// The node's attribute, or else the number or text that its schema gives in place of it.
+/// The number or text that the schema gives in place of an attribute that is left out.
+std::optional<ir::AttributeValue> schema_default(ir::Op op, int opset, std::string_view name);
+/// The node's attribute, or else its `schema_default`.
 std::optional<ir::AttributeValue> attribute_or_default(const ir::Node& node, std::string_view name);
 
 }  // namespace onnxsmith::ops

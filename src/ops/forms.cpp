@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "io/onnx.h"
 #include "io/type_proto.h"
+#include "ops/defaults.h"
 #include "ops/libonnx.h"
 #include "ops/schema.h"
 
@@ -208,12 +209,8 @@ bool is_default(ir::Op op, int opset, const ir::Attribute& attribute) {
   if (const auto* list = std::get_if<Ints>(&attribute.value)) {
     return attribute.name == "dilations" && std::ranges::count(*list, 1) == std::ssize(*list);
   }
-  if (!has_attribute(op, opset, attribute.name)) return false;
-  const onnx::AttributeProto& given =
-      find_schema(op, opset)->attributes().at(attribute.name).default_value;
-  if (given.has_i()) return attribute.value == ir::AttributeValue(given.i());
-  if (given.has_f()) return attribute.value == ir::AttributeValue(given.f());
-  return given.has_s() && attribute.value == ir::AttributeValue(given.s());
+  const auto fallback = schema_default(op, opset, attribute.name);
+  return fallback && *fallback == attribute.value;
 }
 
 std::unique_ptr<ir::Model> standard_definition(const ir::Node& node) {

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 
+#include "io/libonnx.h"
 #include "ops/libonnx.h"
 
 namespace onnx {
@@ -105,8 +106,7 @@ bool may_train(const ir::Node& dropout) {
 const onnx::OpSchema* find_schema(Op op, int opset) { return find_form(op, opset).schema.get(); }
 
 int newest_opset() {
-  static const int newest =
-      onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+  static const int newest = io::newest_known_opset();
   return newest;
 }
 

@@ -1,11 +1,11 @@
 // The operators that give views, with their `_copy` and `_scatter` forms.
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <unordered_map>
 
 #include "aten/lowerings/layout/common.h"
 #include "aten/target.h"
+#include "ops/arguments.h"
 
 namespace onnxsmith::aten {
 namespace layout {
@@ -102,11 +102,7 @@ View expand(const Shape& base, const Call& call) {
 
 // permuting
 
-Ints natural_order(const Shape& base) {
-  Ints order(base.size());
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
+Ints natural_order(const Shape& base) { return ops::all_axes(std::ssize(base)); }
 
 View permuted(const Shape& base, Ints order) {
   View view = {.kind = Kind::Permute};

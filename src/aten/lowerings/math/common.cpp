@@ -1,6 +1,6 @@
 #include "aten/lowerings/math/common.h"
 
-#include <numeric>
+#include "ops/arguments.h"
 
 namespace onnxsmith::aten::math {
 
@@ -41,11 +41,7 @@ Array scaled(const Array& x, const Datum& factor) {
   return x * x.with(to_tensor(x.builder(), factor, x.dtype()));
 }
 
-Ints all_axes(const Array& x) {
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
+Ints all_axes(const Array& x) { return ops::all_axes(x.rank()); }
 
 Ints wrap_axes(const Array& x, Ints axes) {
   for (int64_t& axis : axes) axis = wrap_axis(axis, x.rank());
