@@ -76,6 +76,14 @@ def test_a_session_runs_it(folder, monkeypatch):
     np.testing.assert_array_equal(y, -2 * x)
 
 
+def test_run_runs_it(folder):
+    x = normal(4)
+    np.savez(folder / "in.npz", x=x)
+    files = ["--inputs", folder / "in.npz", "--outputs", folder / "out.npz"]
+    report("run", folder / "model.onnx", *files, "--custom-library", folder / "twice.so")
+    np.testing.assert_array_equal(np.load(folder / "out.npz")["y"], -2 * x)
+
+
 def test_bench_times_it(folder):
     model, library = folder / "model.onnx", folder / "twice.so"
     assert "Twice" in refusal("bench", model, 2)
