@@ -10,7 +10,6 @@ The native library calls these. A description is one of:
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,15 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._tensors import dtype_code
+from ._tensors import PACKED_BITS, TEXT_KINDS, dtype_code, pack, unpack
 
 if TYPE_CHECKING:
     import torch
 
 Description = tuple[Any, ...]
-
-# ONNX packs these into bytes, while NumPy gives each element one.
-_PACKED_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
 def describe_tensor(value: Any, name: str, dtype: str, _key_dtype: str = "") -> Description:
@@ -73,12 +69,11 @@ def from_dlpack(capsule: object) -> Any:
 def reinterpret(raw: Any, dtype: str, dims: Sequence[int]) -> Any:
     """From unsigned integers, to a type that NumPy itself lacks."""
     if not isinstance(raw, np.ndarray):
-        if dtype not in _PACKED_BITS and hasattr(sys.modules["torch"], dtype):
+        if dtype not in PACKED_BITS and hasattr(sys.modules["torch"], dtype):
             return raw.view(getattr(sys.modules["torch"], dtype))
         raw = raw.cpu().numpy()
-    if bits := _PACKED_BITS.get(dtype):
-        fields = raw[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
-        raw = (fields & ((1 << bits) - 1)).ravel()[: math.prod(dims)].reshape(dims)
+    if bits := PACKED_BITS.get(dtype):
+        raw = unpack(raw, bits, dims)
     return raw.view(numpy_dtype(dtype))
 
 
@@ -116,14 +111,12 @@ def _describe_torch(tensor: torch.Tensor, name: str) -> Description:
 
 
 def _describe_numpy(array: NDArray[Any], name: str) -> Description:
-    if array.dtype.kind in "OSUT":
+    if array.dtype.kind in TEXT_KINDS:
         return "strings", array.shape, [_encoded(item, name) for item in array.flat]
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     dims, code = array.shape, dtype_code(array.dtype)
-    if bits := _PACKED_BITS.get(array.dtype.name):
-        fields = array.ravel().view(np.uint8) & ((1 << bits) - 1)
-        fields = np.pad(fields, (0, -fields.size % (8 // bits))).reshape(-1, 8 // bits)
-        array = np.bitwise_or.reduce(fields << np.arange(0, 8, bits, dtype=np.uint8), axis=1)
+    if bits := PACKED_BITS.get(array.dtype.name):
+        array = pack(array, bits)
     return "numpy", dims, code, array.ctypes.data, None, array
 
 

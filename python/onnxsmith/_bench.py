@@ -8,7 +8,17 @@ from dataclasses import dataclass
 
 from . import _native
 from ._native import session as native
-from ._options import Arrays, Model, Path, check_options, read_result, to_count, to_path, to_source
+from ._options import (
+    Arrays,
+    Model,
+    Path,
+    check_options,
+    optional,
+    optional_count,
+    read_result,
+    to_path,
+    to_source,
+)
 from ._result import Result
 
 
@@ -95,14 +105,15 @@ def bench(
         custom_libraries: Shared libraries that register custom operators.
         quiet: Show no progress bar, and leave warnings in the result alone.
     """
-    counts = {"iterations": iterations, "warmup": warmup, "threads": threads}
     options = {
-        **{key: None if n is None else to_count(n, key, 31) for key, n in counts.items()},
+        "iterations": optional_count(iterations, "iterations"),
+        "warmup": optional_count(warmup, "warmup"),
+        "threads": optional_count(threads, "threads"),
         "override_initializers": bool(override_initializers),
         "profile": bool(profile),
-        "trace": None if trace is None else to_path(trace),
+        "trace": optional(to_path, trace),
         "debug": bool(debug),
-        "report": None if report is None else to_path(report),
+        "report": optional(to_path, report),
         "check": check_options(
             inputs=inputs,
             symbolic_dims=symbolic_dims,
@@ -112,7 +123,7 @@ def bench(
         ),
     }
     _native.enable_progress(not quiet)
-    text = native.bench(to_source(model), None if against is None else to_source(against), options)
+    text = native.bench(to_source(model), optional(to_source, against), options)
     fields = read_result(text, model, quiet)
     if other := fields["against"]:
         fields["against"] = Timing(**other | {"path": other["path"] or ""})

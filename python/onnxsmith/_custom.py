@@ -10,8 +10,7 @@ from typing import Any
 
 from . import _native
 from ._errors import Error, UnsupportedError
-from .graph import Graph as Graph
-from .graph import Value as Value
+from .graph import Value
 from .graph._graph import graph_of
 
 CustomForm = Callable[..., Any]

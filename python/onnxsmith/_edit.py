@@ -9,14 +9,16 @@ from typing import Any
 from . import _native
 from ._errors import Error
 from ._inspect import TensorInfo
-from ._optimize import Shapes, _spell_shapes
 from ._options import (
     Arrays,
     Model,
     Path,
+    Shapes,
     check_options,
     in_form_of,
+    optional,
     read_result,
+    spell_shapes,
     to_path,
     to_source,
 )
@@ -121,7 +123,7 @@ def edit(
         "add_outputs": _names(add_outputs, "add_outputs"),
         "remove_outputs": _names(remove_outputs, "remove_outputs"),
         "cut_inputs": _names(cut_inputs, "cut_inputs"),
-        "shapes": _spell_shapes(shape),
+        "shapes": spell_shapes(shape),
         "nhwc": bool(nhwc),
         "uint8": bool(uint8),
         "mean": _numbers(mean, "mean"),
@@ -132,8 +134,8 @@ def edit(
         "renames": _renames(rename),
         "metadata": entries,
         "verify": bool(verify),
-        "external_data": None if external_data is None else bool(external_data),
-        "report": None if report is None else to_path(report),
+        "external_data": optional(bool, external_data),
+        "report": optional(to_path, report),
         "check": check_options(
             inputs=inputs,
             symbolic_dims=symbolic_dims,
@@ -146,8 +148,7 @@ def edit(
         ),
     }
     _native.enable_progress(not quiet)
-    output = None if path is None else to_path(path)
-    text, serialized = _native.edit_model(to_source(model), output, options)
+    text, serialized = _native.edit_model(to_source(model), optional(to_path, path), options)
 
     fields = read_result(text, path, quiet)
     for key in ("inputs", "outputs"):

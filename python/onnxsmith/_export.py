@@ -15,7 +15,14 @@ from typing import IO, Any
 from . import _native
 from ._custom import CustomForm, native_forms
 from ._errors import Error, UnsupportedError
-from ._options import check_options, read_result, to_count, to_path
+from ._options import (
+    check_options,
+    optional,
+    optional_count,
+    read_result,
+    to_names,
+    to_path,
+)
 from ._result import Result
 
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int]]
@@ -121,16 +128,16 @@ def export(
     if f is None:
         raise Error("there is no output: pass its path as the third argument")
     options = {
-        "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
+        "opset": optional_count(opset_version, "opset_version"),
         "target": os.fspath(target),
         "fp16": bool(fp16),
         "report": _report_path(report, f),
         "optimize": bool(optimize),
         "verify": bool(verify),
-        "external_data": None if external_data is None else bool(external_data),
+        "external_data": optional(bool, external_data),
         "keep_initializers_as_inputs": bool(keep_initializers_as_inputs),
-        "input_names": _names(input_names),
-        "output_names": _names(output_names),
+        "input_names": to_names(input_names),
+        "output_names": to_names(output_names),
         "output_axes": {},
         "custom_operators": native_forms(custom_operators),
         "aten_fallback": bool(aten_fallback)
@@ -208,10 +215,6 @@ def _mode(training: Any) -> bool | None:
     """None keeps the model's."""
     name = getattr(training, "name", None)
     return {"EVAL": False, "TRAINING": True, "PRESERVE": None}[name] if name else bool(training)
-
-
-def _names(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names or ()]
 
 
 def _check_choices(torch_onnx_options: Mapping[str, Any]) -> None:

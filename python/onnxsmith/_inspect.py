@@ -9,8 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._optimize import Shapes, _spell_shapes
-from ._options import Model, Path, check_options, read_result, to_count, to_path, to_source
+from ._options import (
+    Model,
+    Path,
+    Shapes,
+    check_options,
+    optional,
+    optional_count,
+    read_result,
+    spell_shapes,
+    to_path,
+    to_source,
+)
 from ._result import Result
 
 
@@ -122,13 +132,13 @@ def inspect(
         quiet: Leave warnings in the result alone.
     """
     options = {
-        "shapes": _spell_shapes(shape),
+        "shapes": spell_shapes(shape),
         "symbolic_dims": check_options(symbolic_dims=symbolic_dims)["symbolic_dims"],
-        "depth": None if depth is None else to_count(depth, "depth", 31),
-        "target": None if target is None else to_path(target),
-        "report": None if report is None else to_path(report),
+        "depth": optional_count(depth, "depth"),
+        "target": optional(to_path, target),
+        "report": optional(to_path, report),
     }
-    second = None if other is None else to_source(other)
+    second = optional(to_source, other)
     fields = read_result(_native.inspect_model(to_source(model), second, options), model, quiet)
     fields |= _read_overview(fields, model)
     if other is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,27 +13,18 @@ from ._options import (
     Arrays,
     Model,
     Path,
+    Shapes,
     check_options,
     in_form_of,
+    optional,
+    optional_count,
     read_result,
-    to_count,
+    spell_shapes,
     to_path,
     to_source,
 )
-from ._result import Result
+from ._result import Result, Summary
 from .graph._rules import RuleFunction
-
-Shapes = Mapping[str, Sequence[int | str | None] | int] | Sequence[int | str | None] | str
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The size of a model, with its subgraphs and functions."""
-
-    nodes: int
-    operators: dict[str, int]
-    parameters: int
-    bytes: int
 
 
 @dataclass(frozen=True)
@@ -132,19 +123,19 @@ def optimize(
         Error: The model or an argument is bad.
     """
     options = {
-        "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
+        "opset": optional_count(opset_version, "opset_version"),
         "target": os.fspath(target),
         "fp16": bool(fp16),
-        "report": None if report is None else to_path(report),
+        "report": optional(to_path, report),
         "rules": list(rules),
         "verify": bool(verify),
         "freeze_initializers": bool(freeze_initializers),
-        "shapes": _spell_shapes(shape),
+        "shapes": spell_shapes(shape),
         "skip": skip.replace(",", " ").split() if isinstance(skip, str) else list(map(str, skip)),
-        "fold_limit": None if fold_limit is None else to_count(fold_limit, "fold_limit"),
-        "value_info": None if value_info is None else bool(value_info),
+        "fold_limit": optional_count(fold_limit, "fold_limit", 63),
+        "value_info": optional(bool, value_info),
         "explain": bool(explain),
-        "external_data": None if external_data is None else bool(external_data),
+        "external_data": optional(bool, external_data),
         "check": check_options(
             inputs=inputs,
             symbolic_dims=symbolic_dims,
@@ -157,8 +148,7 @@ def optimize(
         ),
     }
     _native.enable_progress(not quiet)
-    output = None if path is None else to_path(path)
-    text, serialized = _native.optimize(to_source(model), output, options)
+    text, serialized = _native.optimize(to_source(model), optional(to_path, path), options)
 
     fields = read_result(text, path, quiet)
     for key in ("before", "after"):
@@ -173,17 +163,3 @@ def optimize(
 def list_rules() -> list[Rule]:
     """Every rule of `optimize`, in the order in which they are tried."""
     return [Rule(**rule) for rule in json.loads(_native.list_rules())["rules"]]
-
-
-def _spell_shapes(shape: Shapes | None) -> list[str]:
-    """As `--shape` takes them."""
-
-    def spell(sizes: Any) -> str:
-        listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
-        return ",".join(map(str, listed))
-
-    if shape is None:
-        return []
-    if isinstance(shape, Mapping):
-        return [f"{name}:{spell(sizes)}" for name, sizes in shape.items()]
-    return [spell(shape)]

@@ -7,8 +7,8 @@ import math
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsBytes, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsBytes, TypeAlias, TypeVar
 
 from . import _native
 from ._errors import Error
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 Path: TypeAlias = "str | os.PathLike[str]"
 Model: TypeAlias = "Path | bytes | SupportsBytes | onnx.ModelProto"
 Arrays: TypeAlias = "Path | Mapping[str, Any] | Sequence[Any]"
+Shapes = Mapping[str, Sequence[int | str | None] | int] | Sequence[int | str | None] | str
+
+T = TypeVar("T")
 
 
 def check_options(
@@ -37,8 +40,6 @@ def check_options(
         raise Error(f"provider must be one name, such as 'cuda', not {provider!r}")
     if isinstance(symbolic_dims, str):
         symbolic_dims = _native.parse_symbolic_dims(symbolic_dims)
-    if isinstance(custom_libraries, str | os.PathLike):
-        custom_libraries = [custom_libraries]
     return {
         "inputs": {} if inputs is None else to_arrays(inputs),
         "symbolic_dims": {
@@ -47,11 +48,20 @@ def check_options(
         },
         "seed": to_count(seed, "seed"),
         "provider": provider,
-        "rtol": None if rtol is None else float(rtol),
-        "atol": None if atol is None else float(atol),
+        "rtol": optional(float, rtol),
+        "atol": optional(float, atol),
         "require_verified": bool(require_verified),
-        "custom_libraries": [to_path(library) for library in custom_libraries],
+        "custom_libraries": to_paths(custom_libraries),
     }
+
+
+def optional(convert: Callable[[Any], T], value: Any) -> T | None:
+    """None stays, and leaves the choice to the native library."""
+    return None if value is None else convert(value)
+
+
+def optional_count(value: Any, label: str, bits: int = 31) -> int | None:
+    return None if value is None else to_count(value, label, bits)
 
 
 def to_count(value: Any, label: str, bits: int = 63) -> int:
@@ -64,6 +74,30 @@ def to_path(path: Path) -> bytes:
     if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
         raise Error(f"{path!r:.80} is no path")
     return os.fsencode(path)
+
+
+def to_paths(paths: Iterable[Path] | Path) -> list[bytes]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [to_path(path) for path in listed]
+
+
+def to_names(names: Sequence[str] | None) -> list[str]:
+    """A string is one name."""
+    return [names] if isinstance(names, str) else [str(name) for name in names or ()]
+
+
+def spell_shapes(shape: Shapes | None) -> list[str]:
+    """As `--shape` takes them."""
+
+    def spell(sizes: Any) -> str:
+        listed = sizes if isinstance(sizes, Iterable) and not isinstance(sizes, str) else [sizes]
+        return ",".join(map(str, listed))
+
+    if shape is None:
+        return []
+    if isinstance(shape, Mapping):
+        return [f"{name}:{spell(sizes)}" for name, sizes in shape.items()]
+    return [spell(shape)]
 
 
 def to_arrays(arrays: Arrays) -> dict[str, _native.Tensor]:

@@ -9,20 +9,21 @@ from typing import Any, TypeAlias
 
 from . import _native
 from ._errors import Error
-from ._optimize import Summary
 from ._options import (
     Arrays,
     Model,
     Path,
     check_options,
     in_form_of,
+    optional,
+    optional_count,
     read_result,
     to_arrays,
     to_count,
     to_path,
     to_source,
 )
-from ._result import Result
+from ._result import Result, Summary
 
 Metric: TypeAlias = Callable[[list[Any], list[Any]], Any]
 
@@ -146,10 +147,10 @@ def quantize(
         "symmetric": bool(symmetric),
         "per_tensor": bool(per_tensor),
         "full_range": bool(full_range),
-        "opset": None if opset_version is None else to_count(opset_version, "opset_version", 31),
-        "external_data": None if external_data is None else bool(external_data),
-        "report": None if report is None else to_path(report),
-        "threads": None if threads is None else to_count(threads, "threads", 31),
+        "opset": optional_count(opset_version, "opset_version"),
+        "external_data": optional(bool, external_data),
+        "report": optional(to_path, report),
+        "threads": optional_count(threads, "threads"),
         "check": check_options(
             symbolic_dims=symbolic_dims,
             seed=seed,
@@ -161,10 +162,10 @@ def quantize(
     _native.enable_progress(not quiet)
     text, serialized = _native.quantize(
         to_source(model),
-        None if path is None else to_path(path),
+        optional(to_path, path),
         options,
-        None if inputs is None else _reader(inputs),
-        None if metric is None else _on_arrays(metric),
+        optional(_reader, inputs),
+        optional(_on_arrays, metric),
     )
 
     fields = read_result(text, path, quiet)

@@ -20,3 +20,13 @@ class Result:
     warnings: list[str]
     float16: dict[str, Any] | None
     """After `fp16=True`: the counts `converted` and `casts`, and the nodes `kept` in float32."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The size of a model, with its subgraphs and functions."""
+
+    nodes: int
+    operators: dict[str, int]
+    parameters: int
+    bytes: int

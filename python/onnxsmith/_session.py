@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 
 from ._errors import Error
 from ._native import session as native
-from ._options import Model, Path, to_count, to_path, to_source
+from ._options import Model, Path, optional, to_count, to_path, to_paths, to_source
 
 Settings: TypeAlias = Mapping[str, Any]
 Provider: TypeAlias = str | tuple[str, Settings]
@@ -64,7 +63,7 @@ class Session:
             "inter_op_threads": _thread_count(inter_op_threads, "inter_op_threads"),
             "optimize": bool(optimize),
             "config": _as_text(config, "config"),
-            "profile": None if profile is None else to_path(profile),
+            "profile": optional(to_path, profile),
         }
         self._native, self.warnings = native.load(to_source(model), options)
         ports = self._native.inputs()
@@ -119,13 +118,11 @@ def session_options(
     first = providers[0][0].split(",")[0]
     settings = dict(providers)
     settings[first] = settings.get(first, {}) | _as_text(provider_options, "provider_options")
-    if isinstance(custom_libraries, str | os.PathLike):
-        custom_libraries = [custom_libraries]
     return {
         "provider": ",".join(name for name, _ in providers),
         "provider_options": settings,
         "threads": 0 if threads is None else _thread_count(threads, "threads"),
-        "custom_libraries": [to_path(library) for library in custom_libraries],
+        "custom_libraries": to_paths(custom_libraries),
         "inter_op_threads": 1,
         "optimize": True,
         "config": {},

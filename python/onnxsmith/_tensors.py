@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -11,6 +13,12 @@ from ._errors import Error, UnsupportedError
 
 if TYPE_CHECKING:
     import torch
+    from numpy.typing import NDArray
+
+# ONNX packs these into bytes, low bits first. NumPy gives each element a byte.
+PACKED_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
+# NumPy's kinds of arrays that hold strings: objects, bytes, and both kinds of Unicode.
+TEXT_KINDS = "OSUT"
 
 
 @functools.cache
@@ -57,11 +65,31 @@ def from_torch(tensor: torch.Tensor) -> _native.Tensor:
     )
 
 
+def pack(array: NDArray[Any], bits: int) -> NDArray[Any]:
+    """The bytes in which ONNX holds an array of one of the `PACKED_BITS` types."""
+    import numpy as np
+
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    fields = array.ravel().view(np.uint8) & np.uint8(2**bits - 1)
+    rows = np.pad(fields, (0, -fields.size % shifts.size)).reshape(-1, shifts.size)
+    packed: NDArray[Any] = (rows << shifts).sum(1, dtype=np.uint8)
+    return packed
+
+
+def unpack(packed: NDArray[Any], bits: int, dims: Sequence[int]) -> NDArray[Any]:
+    """From such bytes, to a byte for each element."""
+    import numpy as np
+
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    fields: NDArray[Any] = (packed[:, None] >> shifts) & np.uint8(2**bits - 1)
+    return fields.ravel()[: math.prod(dims)].reshape(dims)
+
+
 def _from_numpy(value: Any) -> _native.Tensor:
     import numpy as np
 
     array = np.asarray(value)
-    if array.dtype.kind in "OSU":
+    if array.dtype.kind in TEXT_KINDS:
         texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
         return _native.Tensor.strings(array.shape, texts)
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from . import _native
-from ._options import Arrays, Model, Path, check_options, read_result, to_arrays, to_path, to_source
+from ._options import (
+    Arrays,
+    Model,
+    Path,
+    check_options,
+    optional,
+    read_result,
+    to_arrays,
+    to_path,
+    to_source,
+)
 from ._result import Result
 
 
@@ -72,9 +82,9 @@ def verify(
     _native.enable_progress(not quiet)
     text = _native.verify(
         to_source(reference),
-        None if other is None else to_source(other),
-        None if expected is None else to_arrays(expected),
+        optional(to_source, other),
+        optional(to_arrays, expected),
         check,
-        None if report is None else to_path(report),
+        optional(to_path, report),
     )
     return VerifyResult(**read_result(text, reference if other is None else other, quiet))

@@ -85,6 +85,16 @@ def test_arrays_in_every_form(proto, tmp_path):
     assert onnxsmith.verify(proto, inputs=x, expected=-y).verified is False
 
 
+@pytest.mark.parametrize("dtype", ["O", "S", "U", "T"])
+def test_strings_in_every_form(dtype):
+    model = parse("(string[2] x) => (string[2] y) { y = Identity(x) }")
+    texts = np.array(["a", "bc"], dtype)
+    assert onnxsmith.verify(model, inputs=texts, expected=texts).verified
+    graph = onnxsmith.Graph()
+    assert graph.constant(texts).values.tolist() == ["a", "bc"]
+    assert graph.add_input("x", texts.dtype, [2]).onnx_dtype == onnx.TensorProto.STRING
+
+
 def test_a_difference_is_a_false_result(proto):
     result = onnxsmith.verify(
         proto, parse("(float[n,64] x) => (float[64,n] y) { y = Transpose(x) }"), symbolic_dims="n=9"

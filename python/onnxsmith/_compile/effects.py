@@ -58,11 +58,9 @@ def returned_argument(node: Node) -> Node | None:
 
 def is_alias(node: Node) -> bool:
     """Whether it gives an argument back, or a view of one."""
-    if is_item(node):
-        own = storages(node)
-        return any(own & storages(x) for x in node.all_input_nodes[0].all_input_nodes)
+    call = node.all_input_nodes[0] if is_item(node) else node
     own = storages(node)
-    return any(own & storages(x) for x in node.all_input_nodes)
+    return any(own & storages(x) for x in call.all_input_nodes)
 
 
 def is_random(node: Node, root: GraphModule) -> bool:

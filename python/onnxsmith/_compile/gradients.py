@@ -12,13 +12,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from .effects import is_random, storages
 from .settings import Settings
-from .trace import Traced, autocast_state
+from .trace import Traced, autocast_state, is_state
 
 
 def obstacle_to_repeating(traced: Traced) -> str | None:
@@ -122,8 +122,7 @@ def _is_variable(value: Any) -> bool:
 
 def _may_change(value: Any) -> bool:
     """Code that follows may write to an activation, which eager autograd might not have needed."""
-    is_weight = isinstance(value, nn.Parameter) or hasattr(value, "_dynamo_static_input_type")
-    return isinstance(value, Tensor) and not is_weight
+    return isinstance(value, Tensor) and not is_state(value)
 
 
 def _result_storages(traced: Traced) -> list[set[int]]:

@@ -141,6 +141,6 @@ class Partitioner:
 
 
 def _module_path(source: str) -> str:
-    """ "layer1.0" for Dynamo's "L['self']._modules['layer1'].0"."""
+    """Turns Dynamo's `L['self']._modules['layer1'].0` into `layer1.0`."""
     steps = re.findall(r"\w+", source)[2:]
     return ".".join(step for step in steps if step not in ("_modules", "_orig_mod"))

@@ -75,6 +75,11 @@ def fix_floats(gm: GraphModule, is_recompilation: bool) -> None:
                 gm.recompile()
 
 
+def is_state(value: Any) -> bool:
+    """Whether it is a parameter, or a buffer, which Dynamo marks."""
+    return isinstance(value, nn.Parameter) or hasattr(value, "_dynamo_static_input_type")
+
+
 def autocast_state() -> dict[str, torch.dtype]:
     """The devices on which autocast is on."""
     return {d: torch.get_autocast_dtype(d) for d in ("cpu", "cuda") if torch.is_autocast_enabled(d)}
@@ -168,9 +173,8 @@ def _is_weight(node: Node, value: Any) -> bool:
     """Tensors made in inference mode have no version by which to see a change."""
     if not isinstance(value, Tensor) or isinstance(value, FakeTensor) or value.is_inference():
         return False
-    is_state = isinstance(value, nn.Parameter) or hasattr(value, "_dynamo_static_input_type")
     is_static = all(isinstance(size, int) for size in node.meta["val"].shape)
-    return is_static and (is_state or node.op == "get_attr")
+    return is_static and (is_state(value) or node.op == "get_attr")
 
 
 def _writes_to(module: GraphModule, owned: set[int]) -> bool:

@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+# `session` is a submodule. The other files only group names of this module.
+from . import session as session
 from .graph import *  # noqa: F403
 from .inspect import *  # noqa: F403
 from .quantize import *  # noqa: F403
-from .session import *  # noqa: F403
 
 _Source = tuple[bytes, bytes | None]
 

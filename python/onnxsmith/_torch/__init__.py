@@ -1,1 +1,1 @@
-"""Everything that talks to PyTorch. Nothing imports this until a model is exported."""
+"""Capture and the reference runs. They import torch, so they load only when first needed."""

@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from .. import _native
 from .._errors import Error, MismatchError
 from .._export import export
-from .._options import Path, to_source
+from .._options import Path, to_names, to_source
 from .._session import Session
 
 __all__ = ["onnx_export", "onnx_forward"]
@@ -84,8 +84,8 @@ def onnx_export(
     if isinstance(use_dynamo, list | tuple):
         # Older versions lack that argument, so the names come one place earlier.
         input_names, output_names, use_dynamo = use_dynamo, output_names or input_names, False
-    input_names = _listed(input_names) or ["input0"]
-    output_names = _listed(output_names) or ["output0"]
+    input_names = to_names(input_names) or ["input0"]
+    output_names = to_names(output_names) or ["output0"]
 
     model.train(bool(training))
     if example_input is None:
@@ -122,10 +122,6 @@ def onnx_export(
         _native.check_model(to_source(output_file))
     if check and check_forward and not training:
         _compare(expected, _run(output_file, example_input), output_file)
-
-
-def _listed(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _default_input(

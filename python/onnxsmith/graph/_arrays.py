@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,16 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _native
 from .._errors import Error, UnsupportedError
-from .._tensors import to_native
+from .._tensors import PACKED_BITS, TEXT_KINDS, pack, to_native, unpack
 
 if TYPE_CHECKING:
     import numpy as np
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Shape: TypeAlias = list[int | str | None]
-
-# ONNX packs these into bytes, low bits first. NumPy gives each element a byte.
-_PACKED_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +60,7 @@ def to_dtype_code(dtype: Any) -> int:
         name = "float32"
     else:
         with contextlib.suppress(TypeError):
-            name = "string" if np.dtype(dtype).kind in "OSU" else np.dtype(dtype).name
+            name = "string" if np.dtype(dtype).kind in TEXT_KINDS else np.dtype(dtype).name
     return _native.dtype_code(name)
 
 
@@ -87,10 +83,8 @@ def to_array(tensor: _native.Tensor) -> Array:
     dtype = np.dtype(numpy_dtype(name))
     if isinstance(elements, list):
         array = np.array(elements, dtype)
-    elif bits := _PACKED_BITS.get(name):
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        fields = (np.frombuffer(elements, np.uint8)[:, None] >> shifts) & np.uint8(2**bits - 1)
-        array = fields.ravel()[: math.prod(dims)].view(dtype)
+    elif bits := PACKED_BITS.get(name):
+        array = unpack(np.frombuffer(elements, np.uint8), bits, dims).view(dtype)
     elif name.startswith("float6_"):
         raise UnsupportedError(f"tensors of {name} cannot be read")
     else:
@@ -113,10 +107,7 @@ def to_tensor(array: Any) -> _native.Tensor:
         raise Error(f"that is no array: {error}") from None
     if array.dtype.kind == "O" and not all(isinstance(x, str | bytes) for x in array.flat):
         raise Error(f"an array of numbers or strings is needed here, not {array.tolist()!r:.80}")
-    if bits := _PACKED_BITS.get(array.dtype.name):
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        fields = array.ravel().view(np.uint8) & np.uint8(2**bits - 1)
-        rows = np.pad(fields, (0, -fields.size % shifts.size)).reshape(-1, shifts.size)
-        packed = to_native((rows << shifts).sum(1, dtype=np.uint8))
+    if bits := PACKED_BITS.get(array.dtype.name):
+        packed = to_native(pack(array, bits))
         return _native.Workspace.unpacked(to_dtype_code(array.dtype), array.shape, packed)
     return to_native(array if typed or array.dtype != np.float64 else array.astype(np.float32))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from .. import _native
 from .._errors import Error
-from .._options import Model, Path, to_count, to_path, to_source
+from .._options import Model, Path, optional, optional_count, to_count, to_path, to_source
 from . import _arguments, _attributes, _node, _rules, _value
 from ._arrays import to_dtype_code, to_shape, to_tensor
 from ._handles import Handle, Handles, to_name
@@ -139,7 +139,7 @@ class Graph(Handle):
             [_arguments.to_operand(self, item) for item in inputs],
             [(key, _arguments.to_attribute(x)) for key, x in attributes.items() if x is not None],
             to_count(outputs, "outputs"),
-            None if version is None else to_count(version, "version"),
+            optional_count(version, "version", 63),
             to_name(name),
         )
         node = self._handles.get(_node.Node, id)
@@ -147,7 +147,7 @@ class Graph(Handle):
 
     def constant(self, array: Any, name: str | None = None) -> _value.Value:
         """A copy of a NumPy array or a torch tensor."""
-        id = self._native.add_constant(to_tensor(array), None if name is None else to_name(name))
+        id = self._native.add_constant(to_tensor(array), optional(to_name, name))
         return self._handles.get(_value.Value, id)
 
     def add_input(
@@ -158,7 +158,7 @@ class Graph(Handle):
         return self._handles.get(_value.Value, id)
 
     def add_output(self, value: _value.Value | str, name: str | None = None) -> None:
-        port = None if name is None else to_name(name)
+        port = optional(to_name, name)
         self._native.add_output(self._id, self._value_id(value), port)
 
     # Replacing and removing
@@ -239,11 +239,13 @@ class Graph(Handle):
             value_info: Whether the types of inner values are written. By default as in the source.
             check: Whether to refuse a node that the edits have made invalid.
         """
-        self._native.save(to_path(path), _choice(external_data), bool(check), _choice(value_info))
+        self._native.save(
+            to_path(path), optional(bool, external_data), bool(check), optional(bool, value_info)
+        )
 
     def to_bytes(self, *, value_info: bool | None = None, check: bool = True) -> bytes:
         """The content of the file that `save` would write, up to 2 GB."""
-        return self._native.serialize(bool(check), _choice(value_info))
+        return self._native.serialize(bool(check), optional(bool, value_info))
 
     def to_onnx(self, *, value_info: bool | None = None, check: bool = True) -> onnx.ModelProto:
         try:
@@ -283,7 +285,3 @@ def load(model: Model, *, freeze_initializers: bool = False, mmap: bool = False)
 
 def graph_of(workspace: _native.Workspace) -> Graph:
     return Handles(workspace).get(Graph, workspace.main_graph())
-
-
-def _choice(value: object) -> bool | None:
-    return None if value is None else bool(value)

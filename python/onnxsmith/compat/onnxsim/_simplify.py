@@ -15,7 +15,7 @@ from ..._edit import edit
 from ..._errors import MismatchError
 from ..._inspect import Overview, inspect
 from ..._optimize import optimize
-from ..._options import Model, Path
+from ..._options import Model, Path, to_names
 from ..._result import Result
 from ._arguments import BadValueError, InputShapes, by_input, parse_size, require_known
 from ._check import FILLS, Check
@@ -94,7 +94,7 @@ def simplify(
         overwrite_input_shapes = test_input_shapes = input_shapes
     if input_fill not in FILLS:
         raise BadValueError(f"input_fill is {input_fill!r}, but must be one of {FILLS}")
-    passes = _listed(skipped_optimizers) + (["fuse_bn_into_conv"] if skip_fuse_bn else [])
+    passes = to_names(skipped_optimizers) + (["fuse_bn_into_conv"] if skip_fuse_bn else [])
     latest = target_opset_version == "latest"
     options: dict[str, Any] = {
         "opset_version": onnx.defs.onnx_opset_version() if latest else target_opset_version,
@@ -128,7 +128,7 @@ def simplify(
         unlists = bool(shapes) and len(required) < len(overview.inputs) and not mutable_initializer
         if unused_output or unlists or not initializers_as_constants:
             proto = copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else onnx.load(model)
-            _drop_outputs(proto, _listed(unused_output))
+            _drop_outputs(proto, to_names(unused_output))
             if not initializers_as_constants:
                 _list_initializers(proto)
             elif unlists:
@@ -173,10 +173,6 @@ def readable(model: Path | onnx.ModelProto, spare: pathlib.Path) -> Model:
         copy.deepcopy(model), spare, save_as_external_data=True, location=f"{spare.name}.data"
     )
     return spare
-
-
-def _listed(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _run_verified(
