@@ -1,8 +1,10 @@
-"""Runs the command, and writes small models for it."""
+"""Runs the command, writes small models for it, and looks into what it writes."""
 
 import json
 import shutil
 import subprocess
+import tempfile
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -62,3 +64,25 @@ def outputs_of(path, **inputs):
 
 def shape_of(value):
     return [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+
+
+def operators(model):
+    """Those of the main graph of a ModelProto or a file, in order."""
+    if not isinstance(model, onnx.ModelProto):
+        model = onnx.load(model)
+    return [node.op_type for node in model.graph.node]
+
+
+def operator_counts(model):
+    return Counter(operators(model))
+
+
+def deployed_operators(model):
+    """The counts after ONNX Runtime's own optimizations, for a ModelProto or a file."""
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    with tempfile.TemporaryDirectory() as folder:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = f"{folder}/deployed.onnx"
+        onnxruntime.InferenceSession(source, options)
+        return operator_counts(options.optimized_model_filepath)

@@ -3,7 +3,7 @@
 import warnings
 
 import torch
-from matching import assert_close
+from matching import assert_close, copies
 from torch.utils import _pytree as pytree
 
 # What the backend itself does around a session, and views.
@@ -25,10 +25,6 @@ def computed_in_pytorch(function, *inputs):
     calls = [event for event in profile.function_events if "::" in event.name]
     names = {call.name for call in calls if call.cpu_parent not in calls}
     return {name.removeprefix("aten::") for name in names} - _BOOKKEEPING, results
-
-
-def copies(inputs):
-    return [x.clone() if isinstance(x, torch.Tensor) else x for x in inputs]
 
 
 def assert_same(actual, expected):

@@ -8,3 +8,10 @@ def onnx_path(tmp_path):
     for file in tmp_path.iterdir():
         if file.is_file() and file.stat().st_size > 1 << 20:
             file.unlink()
+
+
+@pytest.fixture(scope="module")
+def node_cases(pytestconfig):
+    import node_tests
+
+    return node_tests.collect(pytestconfig.cache.mkdir("onnx-node-tests"))

@@ -2,6 +2,7 @@
 
 import onnx
 import torch
+from matching import copies
 from reference import load
 
 import onnxsmith
@@ -14,10 +15,6 @@ class Function(torch.nn.Module):
 
     def forward(self, *inputs):
         return self.function(*inputs)
-
-
-def copies(inputs):
-    return tuple(x.clone() for x in inputs)
 
 
 def capture(module, inputs, dynamic=False):

@@ -78,9 +78,5 @@ def assert_computes(fitted, source):
     assert_same(load(fitted).run(None, feeds_for(fitted))[0], source)
 
 
-def operators(model):
-    return [node.op_type for node in model.graph.node]
-
-
 def attributes(node):
     return {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}

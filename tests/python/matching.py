@@ -2,10 +2,22 @@
 
 import onnx
 import onnxruntime
+import pytest
 import torch
+from commands import shape_of
 from torch.utils import _pytree as pytree
 
 import onnxsmith
+
+needs_cuda = pytest.mark.skipif(
+    not torch.cuda.is_available() or "CUDAExecutionProvider" not in onnxsmith.available_providers(),
+    reason="needs a GPU, and ONNX Runtime with CUDA",
+)
+
+
+def copies(inputs):
+    """For a function that may write to its inputs."""
+    return tuple(x.clone() if isinstance(x, torch.Tensor) else x for x in inputs)
 
 
 def run_file(path, inputs):
@@ -28,7 +40,7 @@ def assert_matches(path, module, *input_sets):
     onnx.checker.check_model(path, full_check=True)
     with torch.no_grad():
         for inputs in input_sets:
-            assert_close(run_file(path, inputs), module(*(x.clone() for x in inputs)))
+            assert_close(run_file(path, inputs), module(*copies(inputs)))
 
 
 def export_case(case, path, **options):
@@ -50,14 +62,7 @@ def signature(path):
     """The shapes of the inputs and of the outputs, by name."""
 
     def shapes(values):
-        return {
-            v.name: [dim.dim_param or dim.dim_value for dim in v.type.tensor_type.shape.dim]
-            for v in values
-        }
+        return {v.name: shape_of(v) for v in values}
 
     graph = onnx.load(path).graph
     return shapes(graph.input), shapes(graph.output)
-
-
-def operators(path):
-    return [node.op_type for node in onnx.load(path).graph.node]

@@ -1,9 +1,5 @@
 """Quantized operators, each alone, and helpers that quantize small models."""
 
-import collections
-
-import onnx
-import onnxruntime
 import torch
 import torch.ao.nn.intrinsic as fused
 import torch.ao.quantization as tq
@@ -198,13 +194,3 @@ def with_pt2e(model, example, **options):
     prepared = prepare_pt2e(captured, x86.X86InductorQuantizer().set_global(config))
     prepared(example)
     return convert_pt2e(prepared)
-
-
-def deployed_operators(path):
-    """What ONNX Runtime makes of a file."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = f"{path}.deployed"
-    onnxruntime.InferenceSession(path, options)
-    nodes = onnx.load(options.optimized_model_filepath, format="protobuf").graph.node
-    return collections.Counter(node.op_type for node in nodes)

@@ -1,7 +1,5 @@
 """Small float models for `quantize`, and ways to look at what it writes."""
 
-from collections import Counter
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -86,19 +84,6 @@ def relative_error(source, quantized, optimized=True, **inputs):
     onnx.checker.check_model(quantized, full_check=True)
     pairs = zip(outputs(source, **inputs), outputs(quantized, optimized, **inputs), strict=True)
     return max(np.linalg.norm(got - wanted) / np.linalg.norm(wanted) for wanted, got in pairs)
-
-
-def operators(model):
-    return Counter(node.op_type for node in model.graph.node)
-
-
-def kernels(model, folder):
-    """The operators that ONNX Runtime runs."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = str(folder / "kernels.onnx")
-    onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return operators(onnx.load(options.optimized_model_filepath))
 
 
 def constants(model):

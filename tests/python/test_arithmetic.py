@@ -5,6 +5,7 @@ import math
 import onnx
 import pytest
 import torch
+from commands import operators
 from exporting import Function
 from matching import assert_matches
 from torch import nn
@@ -43,7 +44,7 @@ def exported(module, x, path, **options):
     result = onnxsmith.export(module.eval(), (x,), path, **options)
     assert (result.verified, result.warnings) == (True, [])
     assert_matches(path, module, (x,))
-    return [node.op_type for node in onnx.load(path).graph.node]
+    return operators(path)
 
 
 class Block(nn.Module):
@@ -106,7 +107,7 @@ def test_a_decoder_at_any_length(opset, onnx_path):
     x = torch.randn(BATCH, LENGTH, WIDTH)
     exported(model, x, onnx_path, dynamic_shapes=shapes, opset_version=opset)
     assert_matches(onnx_path, model, (x[:1, :1],), (torch.randn(2, 33, WIDTH),))
-    last = [node.op_type for node in onnx.load(onnx_path).graph.node][-3:]
+    last = operators(onnx_path)[-3:]
     assert not {"Gather", "Slice"} & set(last)
 
 

@@ -266,10 +266,11 @@ def test_bad_files_and_commands(model, out, tmp_path):
 
 def test_help_and_version():
     assert call("--version").stdout.startswith("onnxsmith 0.")
-    for command in ("export", "optimize", "verify", "run"):
+    for command in ("export", "optimize", "quantize", "verify", "run", "bench", "inspect", "edit"):
         done = call(command, "--help")
         assert done.returncode == 0
         assert f"Examples:\n  onnxsmith {command} " in done.stdout
+    assert "Examples:" in call("completion", "--help").stdout
 
 
 def test_text_from_a_model_reaches_no_terminal_and_breaks_no_json(tmp_path, out):

@@ -2,14 +2,13 @@ import copy
 import inspect
 import subprocess
 import sys
-from collections import Counter
 
 import numpy as np
 import onnx
 import onnxsim
 import pytest
 import reference
-from commands import normal, parse, shape_of
+from commands import normal, operator_counts, parse, shape_of
 
 import onnxsmith
 from onnxsmith.compat import onnxsim as ours
@@ -32,10 +31,6 @@ def network(listed=()):
     )
     model.graph.input.extend(onnx.helper.make_tensor_value_info(name, 1, [2]) for name in listed)
     return model
-
-
-def operators(model):
-    return Counter(node.op_type for node in model.graph.node)
 
 
 def ends(model):
@@ -94,7 +89,7 @@ def test_the_positional_parameters_are_onnxsims():
 def test_gives_what_onnxsim_gives(options):
     theirs, mine = both(network(), **options)
     assert ends(mine) == ends(theirs)
-    assert operators(mine) == operators(theirs)
+    assert operator_counts(mine) == operator_counts(theirs)
     assert bool(mine.graph.value_info) == bool(theirs.graph.value_info)
     assert mine.opset_import[0].version == theirs.opset_import[0].version
     assert_same_results(mine, theirs, FEEDS)
@@ -114,7 +109,7 @@ def test_the_threshold_decides_what_is_folded(threshold, folds):
     graph = "(float[2, 10000] x) => (float[2, 10000] y) { t = Tile(w, counts) y = Pow(t, x) }"
     model = parse(graph, w=np.float32([[1, 2], [3, 4]]), counts=[1, 5000])
     for result in both(model, tensor_size_threshold=threshold):
-        assert ("Tile" not in operators(result)) == folds
+        assert ("Tile" not in operator_counts(result)) == folds
 
 
 def test_sizes_as_people_write_them():
@@ -131,7 +126,7 @@ def test_sizes_as_people_write_them():
         ("1600B", True),
     ]:
         assert (
-            "Tile" not in operators(ours.simplify(model, tensor_size_threshold=size)[0])
+            "Tile" not in operator_counts(ours.simplify(model, tensor_size_threshold=size)[0])
         ) == folds
     for size in ("2GB", "large"):
         with pytest.raises(ValueError, match=size):
@@ -144,7 +139,7 @@ def test_functions(inline):
         g (float[2] x) => (float[2] y) { y = local.f(x) }
         <domain: "local", opset_import: ["" : 18]> f (a) => (b) { b = Exp(a) }""")
     theirs, mine = both(model, inline_functions=inline)
-    assert operators(mine) == operators(theirs) == {"Exp" if inline else "f": 1}
+    assert operator_counts(mine) == operator_counts(theirs) == {"Exp" if inline else "f": 1}
 
 
 @pytest.mark.parametrize("listed", ["", ", int64[2] s"])
@@ -259,7 +254,7 @@ def test_the_command_does_what_onnxsims_does(flags, tmp_path, monkeypatch):
     ]
     assert statuses[1] == statuses[0] == ("--check-rtol" in flags)
     theirs, mine = onnx.load("0.onnx"), onnx.load("1.onnx")
-    assert (ends(mine), operators(mine)) == (ends(theirs), operators(theirs))
+    assert (ends(mine), operator_counts(mine)) == (ends(theirs), operator_counts(theirs))
     assert_same_results(mine, theirs, FEEDS)
 
 

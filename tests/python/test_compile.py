@@ -7,8 +7,9 @@ import weakref
 
 import pytest
 import torch
+from commands import operators
 from compiling import assert_same, check, compiled, computed_in_pytorch
-from matching import operators, run_file, signature
+from matching import needs_cuda, run_file, signature
 from torch import nn
 from torch.nn import functional as F
 
@@ -451,10 +452,7 @@ def test_providers(monkeypatch):
         backend.onnxrt(gm, [x], options={"frozen": True})
 
 
-@pytest.mark.skipif(
-    not torch.cuda.is_available() or "CUDAExecutionProvider" not in onnxsmith.available_providers(),
-    reason="needs a GPU, and ONNX Runtime with CUDA",
-)
+@needs_cuda
 def test_cuda(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     check(small_model().cuda(), [images().cuda()], [images(3).cuda()])

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 import reference
-from commands import call, normal, parse, refusal, report, shape_of, write
+from commands import call, normal, operators, parse, refusal, report, shape_of, write
 
 import onnxsmith
 
@@ -36,10 +36,6 @@ def run(model, **inputs):
 
 def names(values):
     return [value.name for value in values]
-
-
-def operators(model):
-    return [node.op_type for node in model.graph.node]
 
 
 def close(actual, expected):

@@ -8,8 +8,9 @@ import sys
 import onnx
 import pytest
 import torch
+from commands import operators
 from exporting import Function
-from matching import assert_close, assert_matches, operators, run_file, signature
+from matching import assert_close, assert_matches, run_file, signature
 from torch import nn
 from torch.export import Dim
 
@@ -23,8 +24,8 @@ class Scaled(nn.Module):
         return (x if y is None else x + y) * gain
 
 
-def test_importing_does_not_import_torch():
-    code = "import sys, onnxsmith; sys.exit('torch' in sys.modules)"
+def test_importing_imports_neither_torch_nor_onnx():
+    code = "import sys, onnxsmith; sys.exit('torch' in sys.modules or 'onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -5,8 +5,9 @@ import re
 
 import pytest
 import torch
+from commands import operators
 from exporting import Function
-from matching import assert_matches, operators
+from matching import assert_matches
 from torch import nn
 from torch.export import Dim
 

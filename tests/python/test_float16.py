@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from commands import call, normal, parse, report, write
+from commands import call, normal, operators, parse, report, write
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 from random_graphs import generate
@@ -54,7 +54,7 @@ def error(source, half, **feeds):
 def test_layers_are_converted_between_two_casts(tmp_path):
     graph = ROWS + "{ a = MatMul(x, w) r = Relu(a) y = MatMul(r, v) }"
     result, source, half = convert(tmp_path, graph, options={"inputs": {"x": X}}, w=W, v=V)
-    assert [n.op_type for n in half.graph.node] == ["Cast", "MatMul", "Relu", "MatMul", "Cast"]
+    assert operators(half) == ["Cast", "MatMul", "Relu", "MatMul", "Cast"]
     assert set(weight_types(half).values()) == {TensorProto.FLOAT16}
     assert result.float16 == {"converted": 3, "casts": 2, "kept": []}
     assert (result.verified, result.warnings) == (True, [])
@@ -214,7 +214,7 @@ def test_quantized_units_stay_whole(tmp_path):
         y = DequantizeLinear(r, s, z) }"""
     constants = {"small": (W * 20).astype(np.int8), "s": np.float32(0.05), "z": np.int8(0)}
     _, _, half = convert(tmp_path, ROWS + graph, options={"verify": False}, v=V, **constants)
-    steps = [node.op_type for node in half.graph.node]
+    steps = operators(half)
     assert steps[:3] == ["Cast", "MatMul", "Cast"]
     assert steps.count("Cast") == 2
     assert weight_types(half)["s"] == TensorProto.FLOAT
@@ -234,7 +234,7 @@ def test_a_model_that_does_not_run_is_converted_with_a_warning(tmp_path):
     result, _, half = convert(tmp_path, source)
     assert (result.verified, kept(result)) == (None, {("Thing", "no float16 form")})
     assert any("by operators and weights alone" in warning for warning in result.warnings)
-    assert [node.op_type for node in half.graph.node] == ["Cast", "MatMul", "Cast", "Thing"]
+    assert operators(half) == ["Cast", "MatMul", "Cast", "Thing"]
 
 
 def test_a_target_keeps_what_it_has_only_in_float32(tmp_path):
@@ -256,7 +256,7 @@ def test_converting_twice_changes_nothing(tmp_path):
     _, _, half = convert(tmp_path, ROWS + "{ y = MatMul(x, w) }", w=W)
     result, _, again = convert(tmp_path, half)
     assert "the model does not compute in float32" in result.warnings[0]
-    assert [n.op_type for n in again.graph.node] == [n.op_type for n in half.graph.node]
+    assert operators(again) == operators(half)
 
 
 def test_the_command(tmp_path):

@@ -1,7 +1,6 @@
 """Attention, norms and GELU become fused operators, however they are written and exported."""
 
 import warnings
-from collections import Counter
 
 import attention_styles
 import onnx
@@ -10,8 +9,9 @@ import pytest
 import torch
 import zoo
 from attention_styles import Layer, Style
+from commands import operator_counts
 from families import tiny_transformer
-from matching import assert_close, assert_matches, export_case, operators
+from matching import assert_close, assert_matches, export_case
 
 import onnxsmith
 
@@ -48,7 +48,7 @@ def write(case, exporter, path, **options):
             torch_export(case, source, exporter == "dynamo")
         result = onnxsmith.optimize(source, path, quiet=True, **options)
         assert result.undone == []
-    return Counter(operators(path))
+    return operator_counts(path)
 
 
 def run(path, case, inputs):
@@ -215,7 +215,7 @@ def test_a_provider_without_kernels_gets_standard_operators(onnx_path):
 
 def test_standard_operators_at_opset_23(onnx_path):
     assert export_case(text_case("LlamaModel"), onnx_path, opset_version=23).verified
-    found = Counter(operators(onnx_path))
+    found = operator_counts(onnx_path)
     assert (found["Attention"], found["RotaryEmbedding"], found["RMSNormalization"]) == (2, 4, 5)
 
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision.ops
+from commands import operator_counts
 from nn_cases import FAMILIES, SIZES
 from torch import nn
 from torch.utils._pytree import tree_leaves
@@ -87,74 +88,69 @@ def check(name, opset, path, dtype=torch.float32, dynamic=True):
     assert not faults, "\n".join(faults)
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "model.onnx"
-
-
 def export(module, inputs, path, **options):
     """The file's operators, counted."""
     onnxsmith.export(module, inputs, path, **options)
-    return Counter(node.op_type for node in onnx.load(path).graph.node)
+    return operator_counts(path)
 
 
 @pytest.mark.parametrize("opset", [10, 18, 23])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_dynamic_sizes(name, opset, path):
-    check(name, opset, path)
+def test_dynamic_sizes(name, opset, onnx_path):
+    check(name, opset, onnx_path)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("opset", range(10, 29))
 @pytest.mark.parametrize("name", FAMILIES)
-def test_every_opset(name, opset, dynamic, path):
-    check(name, opset, path, dynamic=dynamic)
+def test_every_opset(name, opset, dynamic, onnx_path):
+    check(name, opset, onnx_path, dynamic=dynamic)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("opset", [10, 18, 23])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64], ids=str)
 @pytest.mark.parametrize("name", FAMILIES)
-def test_other_types(name, dtype, opset, path):
-    check(name, opset, path, dtype, dynamic=False)
+def test_other_types(name, dtype, opset, onnx_path):
+    check(name, opset, onnx_path, dtype, dynamic=False)
 
 
-def test_tied_weight_is_stored_once(path):
+def test_tied_weight_is_stored_once(onnx_path):
     model = nn.Sequential(nn.Embedding(4096, 32), nn.Linear(32, 32), nn.Linear(32, 4096, False))
     model[2].weight = model[0].weight
-    operators = export(model, (torch.randint(0, 4096, (2, 3)),), path)
+    operators = export(model, (torch.randint(0, 4096, (2, 3)),), onnx_path)
     assert operators["Transpose"] == 1
-    assert path.stat().st_size < 1.1 * model[0].weight.nbytes
+    assert onnx_path.stat().st_size < 1.1 * model[0].weight.nbytes
 
 
-def test_attention_guards_only_rows_that_can_be_empty(path):
+def test_attention_guards_only_rows_that_can_be_empty(onnx_path):
     def attend(make_mask):
         return Calls([lambda x, m: F.scaled_dot_product_attention(x, x, x, make_mask(m))])
 
     inputs = ([torch.randn(2, 2, 3, 4), torch.rand(2, 1, 3, 3) > 0.5],)
-    assert "ReduceMax" not in export(attend(lambda m: torch.where(m, 0, -1e9)), inputs, path)
-    assert "ReduceMax" in export(attend(lambda m: torch.where(m, 0, -torch.inf)), inputs, path)
+    assert "ReduceMax" not in export(attend(lambda m: torch.where(m, 0, -1e9)), inputs, onnx_path)
+    assert "ReduceMax" in export(attend(lambda m: torch.where(m, 0, -torch.inf)), inputs, onnx_path)
 
 
-def test_native_operators_where_the_opset_has_them(path):
+def test_native_operators_where_the_opset_has_them(onnx_path):
     calls = [
         lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
         lambda x: F.gelu(F.rms_norm(F.layer_norm(F.group_norm(x, 2), [5]), [5])),
         lambda x: F.interpolate(F.hardswish(F.mish(x)), scale_factor=2),
     ]
-    operators = export(Calls(calls), ([torch.randn(2, 4, 3, 5)],), path, opset_version=23)
+    operators = export(Calls(calls), ([torch.randn(2, 4, 3, 5)],), onnx_path, opset_version=23)
     norms = ["GroupNormalization", "LayerNormalization", "RMSNormalization"]
     assert operators == Counter([*norms, "Attention", "Gelu", "Mish", "HardSwish", "Resize"])
 
 
 @pytest.mark.parametrize("opset", [10, 18])
-def test_dropout_in_training_form(opset, path):
+def test_dropout_in_training_form(opset, onnx_path):
     calls = [F.dropout, F.dropout, F.dropout2d, lambda x, p: F.alpha_dropout(x, p, True)]
     x = torch.ones(64, 64, 2, 2)
     module = Calls([lambda x, call=call: call(x, 0.25) for call in calls])
-    onnxsmith.export(module, ([x],), path, opset_version=opset, verify=False)
-    results = load(path)(x)
+    onnxsmith.export(module, ([x],), onnx_path, opset_version=opset, verify=False)
+    results = load(onnx_path)(x)
     for actual, expected in zip(results, module([x]), strict=True):
         values, counts = np.unique(actual, return_counts=True)
         np.testing.assert_allclose(values, expected.unique(), rtol=1e-5)
@@ -163,14 +159,14 @@ def test_dropout_in_training_form(opset, path):
     assert (results[2] == results[2][..., :1, :1]).all()
 
 
-def test_roi_pool(path):
+def test_roi_pool(onnx_path):
     regions = torch.tensor([[0, 1.2, 3, 17, 15.5], [1, -4, -2, 5, 40], [1, 30, 30, 35, 35]])
     module = Calls([lambda x, r: torchvision.ops.roi_pool(x, r, (3, 2), 0.5)])
-    assert onnxsmith.export(module, ([torch.randn(2, 3, 9, 11), regions],), path).verified
+    assert onnxsmith.export(module, ([torch.randn(2, 3, 9, 11), regions],), onnx_path).verified
 
 
-def test_refusal_names_its_cause(path):
+def test_refusal_names_its_cause(onnx_path):
     module = Calls([lambda x: F.interpolate(x, size=3, mode="bilinear")])
     with pytest.raises(onnxsmith.Error, match="interpolates uint8 in fixed point"):
-        onnxsmith.export(module, ([torch.zeros(1, 1, 4, 4, dtype=torch.uint8)],), path)
-    assert not path.exists()
+        onnxsmith.export(module, ([torch.zeros(1, 1, 4, 4, dtype=torch.uint8)],), onnx_path)
+    assert not onnx_path.exists()

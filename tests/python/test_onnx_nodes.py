@@ -1,47 +1,16 @@
 """The node tests of the onnx package, as the oracle of inference and of `optimize`."""
 
 import copy
-import pickle
-import warnings
 
 import facts
 import numpy as np
 import onnx
 import pytest
+from node_tests import wrong_outputs
 from onnx import numpy_helper
 from reference import RUNTIME_ERRORS, load
 
 import onnxsmith
-
-
-def as_arrays(data):
-    if isinstance(data, onnx.TensorProto):
-        return numpy_helper.to_array(data)
-    if isinstance(data, list):
-        return [as_arrays(item) for item in data]
-    return None if data is None else np.asarray(data)
-
-
-@pytest.fixture(scope="module")
-def cases(pytestconfig):
-    """The package computes them when asked, which takes seconds."""
-    path = pytestconfig.cache.mkdir("onnx-node-tests") / f"{onnx.__version__}.pickle"
-    if not path.exists():
-        from onnx.backend.test.case.node import collect_testcases
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            path.write_bytes(pickle.dumps(collect_testcases(None)))
-    found = []
-    for case in pickle.loads(path.read_bytes()):
-        graph = case.model.graph
-        case.inputs, case.outputs = (
-            {value.name: as_arrays(item) for value, item in zip(values, data, strict=True)}
-            for values, data in zip((graph.input, graph.output), case.data_sets[0], strict=True)
-        )
-        found.append(case)
-    assert len(found) > 1500
-    return found
 
 
 def with_constant_inputs(case):
@@ -86,18 +55,18 @@ def constant_inputs(case):
 
 
 @pytest.mark.parametrize("variant", [as_given, with_symbolic_inputs, constant_inputs])
-def test_inference_is_true(cases, variant):
+def test_inference_is_true(node_cases, variant):
     false = []
-    for case in cases:
+    for case in node_cases:
         found = facts.contradictions(facts.infer(variant(case)), case.inputs | case.outputs)
         false += [f"{case.name}: {contradiction}" for contradiction in found]
     assert not false, "\n".join(false)
 
 
-def test_inference_finds_what_onnx_finds(cases):
+def test_inference_finds_what_onnx_finds(node_cases):
     """With constant inputs, every type and size that ONNX's own inference finds is known."""
     blunt = []
-    for case in cases:
+    for case in node_cases:
         if case.name.startswith("test_averagepool_1d_dilations_same"):
             continue  # ONNX Runtime gives another size than ONNX, so neither is a fact.
         model = constant_inputs(case)
@@ -118,34 +87,10 @@ def test_inference_finds_what_onnx_finds(cases):
     assert not blunt, "\n".join(blunt)
 
 
-def matches(expected, actual, case):
-    if isinstance(expected, list):
-        return len(expected) == len(actual) and all(
-            map(matches, expected, actual, [case] * len(actual))
-        )
-    if expected is None or actual is None:
-        return expected is actual
-    if expected.shape != actual.shape:
-        return False
-    if expected.dtype.kind in "OUS":
-        return expected.tolist() == actual.tolist()
-    if expected.dtype != actual.dtype:
-        return False
-    if expected.dtype.kind != "f":
-        return np.array_equal(expected, actual)
-    return np.allclose(actual, expected, case.rtol, case.atol, equal_nan=True)
-
-
-def wrong_outputs(model, feeds, case):
-    actual = load(model).run(list(case.outputs), feeds)
-    pairs = zip(case.outputs.items(), actual, strict=True)
-    return [name for (name, expected), output in pairs if not matches(expected, output, case)]
-
-
-def check_optimize(cases, constant, path):
+def check_optimize(node_cases, constant, path):
     """Gives the number of cases that ONNX Runtime itself gets right."""
     failures, count = [], 0
-    for case in cases:
+    for case in node_cases:
         model, feeds = with_constant_inputs(case) if constant else (case.model, case.inputs)
         try:
             if wrong_outputs(model, feeds, case):
@@ -165,15 +110,15 @@ def check_optimize(cases, constant, path):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("constant", [False, True], ids=["as_given", "constant_inputs"])
-def test_optimize_keeps_expected_outputs(cases, constant, tmp_path):
-    assert check_optimize(cases, constant, tmp_path / "optimized.onnx") > len(cases) / 2
+def test_optimize_keeps_expected_outputs(node_cases, constant, tmp_path):
+    assert check_optimize(node_cases, constant, tmp_path / "optimized.onnx") > len(node_cases) / 2
 
 
 @pytest.mark.sweep
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_every_operator_loads_after_fp16(cases, tmp_path):
+def test_every_operator_loads_after_fp16(node_cases, tmp_path):
     path, failures, converted = tmp_path / "half.onnx", [], 0
-    for case in cases:
+    for case in node_cases:
         if case.name.endswith("expanded") or not any(
             getattr(x, "dtype", None) == np.float32 for x in case.inputs.values()
         ):

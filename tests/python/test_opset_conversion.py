@@ -3,11 +3,12 @@
 import numpy as np
 import onnx
 import pytest
+from commands import parse
+from node_tests import wrong_outputs
 from onnx.reference import ReferenceEvaluator
 from random_graphs import generate
 from random_graphs.check import Finding, Invalid, Isolated, difference, reference_runs
 from reference import RUNTIME_ERRORS, load
-from test_onnx_nodes import cases, wrong_outputs  # noqa: F401  (the fixture)
 
 import onnxsmith
 
@@ -38,10 +39,10 @@ def with_constant_arguments(case):
     return model, feeds
 
 
-def move_node_tests(cases, route):  # noqa: F811
+def move_node_tests(node_cases, route):
     """Converts each case along a route of opsets. Gives the share that got through."""
     failures, moved, count = [], 0, 0
-    for case in cases:
+    for case in node_cases:
         model, feeds = with_constant_arguments(case)
         try:
             is_old = any(not entry.domain and entry.version < 7 for entry in model.opset_import)
@@ -77,8 +78,8 @@ def move_node_tests(cases, route):  # noqa: F811
     ],
     ids=str,
 )
-def test_node_tests_keep_their_outputs(cases, route, share):  # noqa: F811
-    assert move_node_tests(cases, route) > share
+def test_node_tests_keep_their_outputs(node_cases, route, share):
+    assert move_node_tests(node_cases, route) > share
 
 
 def check_conversion(sample):
@@ -118,10 +119,6 @@ def test_random_graphs_keep_their_outputs(count):
                 failures.append(f"seed {seed}: {finding.kind} {finding.detail}")
     assert not failures, "\n".join(failures)
     assert converted > count / 2
-
-
-def parse(opset, graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g {graph}')
 
 
 IMAGE = "(float[N, 2, 4, 6] x) => (float[?, ?, ?, ?] y)"
@@ -190,7 +187,7 @@ CHANGED_MEANINGS = {
 @pytest.mark.parametrize("name", CHANGED_MEANINGS)
 def test_operators_whose_meaning_changed(name):
     source, target, graph = CHANGED_MEANINGS[name]
-    model = parse(source, graph)
+    model = parse(graph, source)
     converted = convert(model, target, require_verified=True)
     for batch in (1, 3):
         feeds = {"x": np.random.default_rng(batch).normal(size=(batch, 2, 4, 6)).astype(np.float32)}
@@ -215,7 +212,7 @@ BEYOND_THE_RUNTIME = {
 @pytest.mark.parametrize("name", BEYOND_THE_RUNTIME)
 def test_meanings_that_changed_in_an_opset_that_only_onnx_can_run(name):
     source, target, graph = BEYOND_THE_RUNTIME[name]
-    model = parse(source, graph)
+    model = parse(graph, source)
     converted = convert(model, target, verify=False)
     cube = np.random.default_rng(0).normal(size=(2, 2, 2)).astype(np.float32)
     feeds = {"x": np.array(8) if graph.startswith(WINDOW) else cube}
@@ -225,12 +222,12 @@ def test_meanings_that_changed_in_an_opset_that_only_onnx_can_run(name):
 
 @pytest.mark.parametrize(("opset", "ir_version"), [(9, 4), (11, 6), (13, 7), (21, 10)])
 def test_the_ir_version_is_the_lowest_that_fits(opset, ir_version):
-    assert convert(parse(18, IMAGE + "{ y = Relu(x) }"), opset).ir_version == ir_version
+    assert convert(parse(IMAGE + "{ y = Relu(x) }", 18), opset).ir_version == ir_version
 
 
 def test_a_refusal_names_the_node_and_the_lowest_opset():
     model = parse(
-        21, IMAGE + "{ [pool] y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2]>(x) }"
+        IMAGE + "{ [pool] y = AveragePool<kernel_shape = [2, 2], dilations = [2, 2]>(x) }", 21
     )
     with pytest.raises(onnxsmith.UnsupportedError, match=r"(?s)'pool'.*dilations.*lowest.* is 19"):
         convert(model, 13)
@@ -238,9 +235,9 @@ def test_a_refusal_names_the_node_and_the_lowest_opset():
 
 def test_a_reshape_that_takes_empty_inputs_only_in_newer_opsets_is_reported():
     model = parse(
-        18,
         """(float[N, M] x) => (float[M, N] y) <int64[2] order = {1, 0}>
         { s = Shape(x)  t = Gather(s, order)  y = Reshape<allowzero = 1>(x, t) }""",
+        18,
     )
     result = onnxsmith.optimize(model, opset_version=13, quiet=True)
     assert result.verified
@@ -250,11 +247,11 @@ def test_a_reshape_that_takes_empty_inputs_only_in_newer_opsets_is_reported():
 @pytest.mark.parametrize("node", ["Mul(x)", "Relu()", "Gemm(x)", 'Div(x, "")', "Neg(x, x)"])
 def test_a_node_with_the_wrong_number_of_inputs_is_refused(node):
     with pytest.raises(onnxsmith.Error, match="is not valid in opset 18"):
-        onnxsmith.optimize(parse(18, f"{IMAGE} {{ y = {node} }}"))
+        onnxsmith.optimize(parse(f"{IMAGE} {{ y = {node} }}", 18))
 
 
 def test_a_model_before_opset_7_is_left_as_it_is():
-    model = parse(6, IMAGE + "{ n = Neg(x)  y = Neg(n) }")
+    model = parse(IMAGE + "{ n = Neg(x)  y = Neg(n) }", 6)
     result = onnxsmith.optimize(model, verify=False, quiet=True)
     assert result.nodes == 2
     assert "left as it is" in result.warnings[0]

@@ -7,8 +7,8 @@ import onnx
 import pytest
 import torch
 import zoo
-from commands import normal, parse
-from fitting import attributes, feeds_for, fit, graph, operators, table
+from commands import normal, operators, parse
+from fitting import attributes, feeds_for, fit, graph, table
 from reference import load
 
 import onnxsmith

@@ -3,13 +3,11 @@
 import numpy as np
 import onnx
 import pytest
-from commands import normal, parse
+from commands import deployed_operators, normal, operator_counts, parse
 from consumers import CONSUMERS
 from quantized_models import (
     constants,
     encoder_block,
-    kernels,
-    operators,
     outputs,
     perceptron,
     relative_error,
@@ -53,21 +51,21 @@ def test_each_mode_keeps_the_budget_on_new_inputs(case, mode):
     assert result.after.bytes < result.before.bytes
     assert {node.domain for node in result.model.graph.node} == {""}
     if mode != "auto":
-        found = operators(result.model)
+        found = operator_counts(result.model)
         assert ("QuantizeLinear" in found) == (mode == "static")
         assert ("MatMulInteger" in found) == (mode == "dynamic")
 
 
 @pytest.mark.parametrize("mode", ["static", "dynamic"])
 @pytest.mark.parametrize("shape", ["N,64", "N,T,64", "1,8,64"])
-def test_products_become_integer_kernels(shape, mode, tmp_path):
+def test_products_become_integer_kernels(shape, mode):
     samples = ROWS if shape == "N,64" else ROWS.reshape(12, 8, 64)
-    found = kernels(quantize(perceptron(shape), samples, mode=mode).model, tmp_path)
+    found = deployed_operators(quantize(perceptron(shape), samples, mode=mode).model)
     assert not {"MatMul", "Gemm", "FusedGemm", "MatMulInteger"} & set(found)
 
 
-def test_a_residual_network_stays_in_integers(tmp_path):
-    found = kernels(quantize(residual_network(), IMAGES, mode="static").model, tmp_path)
+def test_a_residual_network_stays_in_integers():
+    found = deployed_operators(quantize(residual_network(), IMAGES, mode="static").model)
     assert (found["QLinearConv"], found["QLinearAdd"], found["QGemm"]) == (4, 1, 1)
     assert (found["QuantizeLinear"], found["DequantizeLinear"]) == (1, 0)
 
@@ -171,7 +169,7 @@ def test_outliers_move_into_the_weights_without_new_nodes(model, samples, new):
     quantizers = [node for node in smoothed.graph.node if node.op_type == "QuantizeLinear"]
     rounded = [producers.get(node.input[0]) for node in quantizers]
     assert "Mul" not in rounded
-    assert operators(smoothed) == operators(plain) or "LayerNormalization" in rounded
+    assert operator_counts(smoothed) == operator_counts(plain) or "LayerNormalization" in rounded
 
 
 @pytest.mark.parametrize("mode", ["static", "dynamic"])

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from commands import COMMAND, call, normal, parse, refusal, report
-from quantized_models import operators, perceptron, relative_error, residual_network, weights
+from commands import COMMAND, call, normal, operator_counts, parse, refusal, report
+from quantized_models import perceptron, relative_error, residual_network, weights
 
 import onnxsmith
 
@@ -149,7 +149,7 @@ def test_the_command_reports_the_ranking_the_size_and_the_latency(files, tmp_pat
 
 def test_the_command_may_replace_its_input(files):
     report("quantize", files[0], files[0], *files[2:], "--max-error", "0.05", "--mode", "dynamic")
-    assert operators(onnx.load(files[0]))["MatMulInteger"] == 3
+    assert operator_counts(onnx.load(files[0]))["MatMulInteger"] == 3
 
 
 def test_the_command_says_why_it_does_not_quantize(files):

@@ -1,6 +1,5 @@
 """Whole quantized models: each way of quantizing, what the files hold, and what is refused."""
 
-import collections
 import copy
 
 import numpy as np
@@ -9,16 +8,9 @@ import onnxruntime
 import pytest
 import torch
 import torch.ao.quantization as tq
+from commands import deployed_operators, operator_counts
 from exporting import Function
-from quantized_cases import (
-    PER_CHANNEL,
-    OnCodes,
-    Residual,
-    deployed_operators,
-    operator_case,
-    statically,
-    with_pt2e,
-)
+from quantized_cases import PER_CHANNEL, OnCodes, Residual, operator_case, statically, with_pt2e
 from reference import load
 from torch import nn
 from torch.ao.quantization import quantize_fx
@@ -39,10 +31,6 @@ def export(model, inputs, path, **options):
     onnx.checker.check_model(path, full_check=True)
     assert not any("undid" in warning or "was traced" in warning for warning in result.warnings)
     return result
-
-
-def operators(path):
-    return collections.Counter(node.op_type for node in onnx.load(path).graph.node)
 
 
 def check_integer_layers(path):
@@ -139,8 +127,8 @@ def test_dynamic_quantization(name, opset, onnx_path):
         model, (x,), onnx_path, opset_version=opset, input_names=["x"], dynamic_axes={"x": [0, 1]}
     )
     assert result.max_error < 0.02
-    assert "MatMulInteger" in operators(onnx_path)
-    assert not {"MatMul", "Gemm", "LSTM", "GRU"} & set(operators(onnx_path))
+    assert "MatMulInteger" in operator_counts(onnx_path)
+    assert not {"MatMul", "Gemm", "LSTM", "GRU"} & set(operator_counts(onnx_path))
 
 
 @pytest.mark.parametrize(
@@ -199,7 +187,7 @@ def test_fake_quantization_of_any_range(low, high, opset, x, onnx_path):
     actual = load(model).run(None, {model.graph.input[0].name: x.numpy()})
     for got, wanted in zip(actual, torch.utils._pytree.tree_leaves(function(x)), strict=True):
         assert np.isclose(got, wanted, atol=1e-6).mean() >= 0.99
-    assert ("QuantizeLinear" in operators(onnx_path)) == (high < 256 or opset >= 21)
+    assert ("QuantizeLinear" in operator_counts(onnx_path)) == (high < 256 or opset >= 21)
 
 
 def trained(x, version):
@@ -248,7 +236,7 @@ def test_pt2e_live_and_from_a_file(x, tmp_path):
     check_integer_layers(tmp_path / "live.onnx")
     torch.export.save(torch.export.export(model, (x,)), tmp_path / "m.pt2")
     export(tmp_path / "m.pt2", None, tmp_path / "file.onnx")
-    assert operators(tmp_path / "file.onnx") == operators(tmp_path / "live.onnx")
+    assert operator_counts(tmp_path / "file.onnx") == operator_counts(tmp_path / "live.onnx")
     assert onnxsmith.verify(tmp_path / "live.onnx", tmp_path / "file.onnx").max_error == 0
 
 

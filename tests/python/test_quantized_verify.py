@@ -7,9 +7,10 @@ import onnx
 import pytest
 import torch
 import torch.ao.quantization as tq
+from commands import deployed_operators
 from onnx import numpy_helper
 from onnxruntime import quantization as ort_quantization
-from quantized_cases import PER_CHANNEL, Residual, deployed_operators, statically
+from quantized_cases import PER_CHANNEL, Residual, statically
 from torch import nn
 
 import onnxsmith

@@ -2,7 +2,7 @@
 
 import pytest
 import quantized_zoo
-from quantized_cases import deployed_operators
+from commands import deployed_operators
 
 import onnxsmith
 

@@ -16,16 +16,13 @@ import onnxruntime
 import pytest
 import torch
 from commands import normal, parse, write
+from matching import needs_cuda
 
 import onnxsmith
 from onnxsmith import Error, Port, Session
 
 SUBTRACT = "(float[n, 3] a, float[n, 3] b) => (float[n, 3] y, int64[2] size) {{ {} }}".format(
     "y = Sub(a, b) size = Shape(y)"
-)
-needs_cuda = pytest.mark.skipif(
-    not torch.cuda.is_available() or "CUDAExecutionProvider" not in onnxsmith.available_providers(),
-    reason="needs a GPU, and ONNX Runtime with CUDA",
 )
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from commands import parse, refusal, report
-from fitting import assert_computes, attributes, fit, graph, operators, table
+from commands import operators, parse, refusal, report
+from fitting import assert_computes, attributes, fit, graph, table
 
 import onnxsmith
 
