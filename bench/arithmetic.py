@@ -23,17 +23,13 @@ from measure import clock_for, describe_machine, geometric_mean, interleaved_sec
 
 import onnxsmith
 
+sys.path += [
+    str(Path(__file__).resolve().parents[1] / "tests" / name) for name in ("models", "python")
+]
+
+from random_graphs.arithmetic import RULES
+
 TIMM_MODELS = ("deit_tiny_patch16_224", "repvgg_a0")
-RULES = (
-    "compute_before_upsample",
-    "compute_only_what_is_read",
-    "compute_repeats_once",
-    "merge_consecutive_layers",
-    "merge_parallel_layers",
-    "merge_scale_into_weights",
-    "reorder_products",
-    "split_conv_of_upsample",
-)
 
 
 def build(name: str) -> Any:

@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import argparse
 import ctypes
-import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,7 +26,15 @@ import fusion_kernels
 import numpy as np
 import onnx
 import onnxruntime
-from measure import clock_for, describe_machine, geometric_mean, interleaved_seconds, markdown_table
+from measure import (
+    clock_for,
+    describe_machine,
+    geometric_mean,
+    interleaved_seconds,
+    markdown_table,
+    resident_bytes,
+    restart_peak,
+)
 from optimize import matches
 from peers import run_onnxslim
 
@@ -92,11 +99,6 @@ def peer_files(model: str, folder: Path, modes: list[str]) -> Iterator[tuple[str
                 print(f"{tool} failed on {source.name}: {error!r}", file=sys.stderr)
 
 
-def resident_bytes(field: str) -> int:
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
-
-
 def load(
     tool: str, path: Path, feeds: corpus.Feeds, scratch: Path, threads: int
 ) -> tuple[Result, list]:
@@ -113,8 +115,8 @@ def load(
     feeds = {name: x.astype(np.int32) if name in narrowed else x for name, x in feeds.items()}
 
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
-    before = resident_bytes("VmRSS")
+    restart_peak()
+    before = resident_bytes()
     outputs = session.run(None, feeds)
     peak = resident_bytes("VmHWM") - before
     return Result(tool, partial(session.run, None, feeds), peak, blocks), outputs

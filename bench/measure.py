@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing a process, timing calls against each other, and tables."""
+"""What the benchmarks share: timing processes and calls, reading memory, and tables."""
 
 from __future__ import annotations
 
@@ -42,7 +42,17 @@ def run_process(command: Sequence[str | Path]) -> Usage:
         lines = done.stderr.strip().splitlines()
         raise ProcessError(lines[-1] if lines else f"exit status {figures.split()[2]}")
     seconds, peak, _ = figures.split()
-    return Usage(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), stdout)
+    return Usage(float(seconds), int(peak) * 1024, stdout)
+
+
+def resident_bytes(field: str = "VmRSS") -> int:
+    """Of this process. "VmHWM" is the peak since `restart_peak`."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition(f"{field}:")[2].split()[0])
+
+
+def restart_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
 
 
 def interleaved_seconds(

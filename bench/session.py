@@ -7,15 +7,13 @@ The model is one Add of 16 numbers, so nearly all of the time is the call's own.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
-from measure import describe_machine, interleaved_seconds, markdown_table
+from measure import describe_machine, interleaved_seconds, markdown_table, resident_bytes
 
 import onnxsmith
 
@@ -33,10 +31,6 @@ def repeated(call: Call, times: int) -> Call:
             call()
 
     return run
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file of the project, on all cores.
+"""Runs clang-tidy on the C++ files under src and tests/cpp, on all cores.
 
     python tools/tidy.py BUILD_FOLDER
 
