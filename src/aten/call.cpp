@@ -185,6 +185,10 @@ DType Call::dtype(std::string_view name, DType otherwise) const {
   wrong_kind(name, datum, "a data type");
 }
 
+void require_rank(const Value* x, int64_t least, int64_t most) {
+  if (x->rank() < least || x->rank() > most) fail("it takes no tensor of rank {}", x->rank());
+}
+
 int64_t wrap_axis(int64_t axis, int64_t rank) {
   const int64_t count = std::max<int64_t>(rank, 1);
   if (axis < -count || axis >= count) fail("a tensor of rank {} has no axis {}", rank, axis);

@@ -127,6 +127,8 @@ class Call {
   std::vector<NamedDatum> arguments_;
 };
 
+/// A damaged file may give any rank, so this comes before a shape is indexed. `dim` checks itself.
+void require_rank(const Value* x, int64_t least, int64_t most);
 /// Makes an axis not negative, as PyTorch does: a tensor of rank 0 has axes 0 and -1.
 int64_t wrap_axis(int64_t axis, int64_t rank);
 

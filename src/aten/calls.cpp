@@ -130,7 +130,10 @@ Variable Interpreter::call_operator(const Step& step) {
         describe(*step.instruction)));
   }
   if (op.effect == Operator::Effect::Updates) {
-    const Datum::List all = *result.datum.get<Datum::List>();
+    const auto* items = result.datum.get<Datum::List>();
+    if (items == nullptr || items->size() <= op.written.size())
+      fail("it gives no new values for the arguments that it updates");
+    const Datum::List all = *items;
     const auto updates = all.end() - std::ssize(op.written);
     write_results(step, Datum::List(updates, all.end()));
     const bool gives_one =

@@ -1,5 +1,7 @@
 #include "emit/recurrence.h"
 
+#include "base/error.h"
+
 #include "ops/infer.h"
 
 namespace onnxsmith::emit {
@@ -24,6 +26,7 @@ Recurrence recur(Builder& b, const Values& states, const Values& sequences, bool
   Values slices;
   for (const Value* state : states) old_states.push_back(body->add_input("state", state->type));
   for (const Value* sequence : sequences) {
+    if (sequence->rank() == 0) fail("it cannot go through a tensor of rank 0");
     const Shape shape(sequence->shape().begin() + 1, sequence->shape().end());
     slices.push_back(body->add_input("slice", ir::Type::tensor(sequence->dtype(), shape)));
   }

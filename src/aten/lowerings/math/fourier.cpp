@@ -118,6 +118,7 @@ Datum frequencies(Builder& b, const Call& call) {
 /// Pads or crops the last axis.
 Array pad_last(const Array& x, const Expr& before, const Expr& after,
                std::string_view mode = "constant") {
+  require_rank(x.value(), 1, INT64_MAX);
   Shape begin(x.rank());
   Shape end(x.rank());
   begin.back() = before;

@@ -189,6 +189,7 @@ Datum matrix_exponential(Builder& b, const Call& call) {
 
 Datum determinant(Builder& b, const Call& call) {
   const Array x = input(b, call, call.has("A") ? "A" : "self");
+  require_rank(x.value(), 2, INT64_MAX);
   if (sym::product(x.shape()) != 0) return x.apply(Op::Det);
   return emit::full(b, {x.shape().begin(), x.shape().end() - 2}, 1, x.dtype());
 }

@@ -72,6 +72,7 @@ Datum permutation(Builder& b, const Call& call) {
 /// A race of exponential clocks: each category wins with the probability of its weight.
 Datum multinomial(Builder& b, const Call& call) {
   const Array weights = input(b, call).precise();
+  require_rank(weights.value(), 1, INT64_MAX);
   const Expr count = call.size("num_samples");
   Shape shape = weights.shape();
   if (!call.flag("replacement", false)) {

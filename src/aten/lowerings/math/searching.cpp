@@ -193,6 +193,7 @@ std::pair<Array, Datum::List> histogram_of(const Call& call, const Array& points
       const auto [low, high] = histogram_range(x, given, 0.5);
       edges = evenly_spaced(low, high, *count + 1);
     }
+    if (edges.value() == nullptr) fail("its bins are neither counts nor edges");
     const Expr count = edges.dim(0) - 1;
     inside = inside & (x >= edges.select(0, 0)) & (x <= edges.select(0, count));
     index = index * count + minimum(insertion_points(edges, x, true), count) - 1;
@@ -215,6 +216,7 @@ Datum histogram(Builder& b, const Call& call) {
 
 Datum histogramdd(Builder& b, const Call& call) {
   const Array x = input(b, call);
+  require_rank(x.value(), 1, INT64_MAX);
   const Expr count = sym::product(std::span(x.shape()).first(x.rank() - 1));
   const auto [counts, edges] = histogram_of(call, x.reshape({count, x.dim(-1)}));
   return Datum::List{counts, edges};

@@ -42,10 +42,6 @@ Ints per_axis(const Call& call, std::string_view name, const Ints& otherwise, in
   return values;
 }
 
-void require_rank(const Value* x, int64_t least, int64_t most) {
-  if (x->rank() < least || x->rank() > most) fail("it takes no tensor of rank {}", x->rank());
-}
-
 Batch::Batch(Builder& b, Value* x, int64_t spatial)
     : b_(b), added_(x->rank() == spatial + 1), input_(added_ ? unsqueeze(b, x, {0}) : x) {
   require_rank(x, spatial + 1, spatial + 2);

@@ -21,7 +21,6 @@ int64_t spatial_rank(const Call& call);
 Shape sizes_per_axis(const Call& call, std::string_view name, size_t count);
 /// The same for constants of at least `least`, with `otherwise` in the place of an empty result.
 Ints per_axis(const Call& call, std::string_view name, const Ints& otherwise, int64_t least);
-void require_rank(const Value* x, int64_t least, int64_t most);
 
 /// Gives an input without a batch axis one, and takes it from the results again.
 class Batch {

@@ -47,7 +47,9 @@ struct Channels {
 Channels channels_of(Builder& b, const Call& call) {
   Value* x = input_of(call);
   if (is_named(call, "per_token") || is_named(call, "group")) {
-    const Expr rows = sym::product(scale_of(call).tensor()->shape());
+    const Value* scales = scale_of(call).tensor();
+    if (scales == nullptr) fail("its scales are no tensor");
+    const Expr rows = sym::product(scales->shape());
     const Expr width =
         is_named(call, "group") ? floor_div(sym::product(x->shape()), rows) : x->dim(-1);
     return {reshape(b, x, {rows, width}), 0};
