@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 namespace onnxsmith::io {
 namespace {
@@ -143,6 +144,13 @@ struct ZipReader::State {
     if (stat.m_comp_size > file.bytes.size() ||
         stat.m_uncomp_size / kBestDeflateRatio > stat.m_comp_size) {
       damaged(entry, "its size is impossible");
+    }
+    // Linux grants more memory than it has, and kills the process that then fills it.
+    if (const uint64_t left = available_memory(); stat.m_uncomp_size > left - left / 4) {
+      fail(
+          "cannot read {} in {}: it unpacks to {}, which is too much for the {} of memory that "
+          "is left. An archive without compression is read in place",
+          quote(entry), quote(label), human_bytes(stat.m_uncomp_size), human_bytes(left));
     }
     std::string content(stat.m_uncomp_size, '\0');
     if (!mz_zip_reader_extract_to_mem(&archive, stat.m_file_index, content.data(), content.size(),
