@@ -380,6 +380,11 @@ class Decoder {
           node.extras += field.whole;
       }
     }
+    // An empty list means all axes, as an absent one does. Readers need to know only one spelling.
+    if (const auto* axes = node.is(ir::Op::Resize) ? node.attributes.get<Ints>("axes") : nullptr;
+        axes != nullptr && axes->empty()) {
+      node.attributes.erase("axes");
+    }
     for (ir::Graph* subgraph : node.subgraphs()) subgraph->owner = &node;
     for (size_t i = 0; i < inputs.size(); ++i) {
       ir::Value* input = scope.find(inputs[i]);

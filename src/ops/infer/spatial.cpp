@@ -235,7 +235,8 @@ void infer_resize(Inference& in) {
   if (in.shape() == nullptr) return in.set_shape(std::nullopt);
   Shape shape = *in.shape();
   const int64_t rank = std::ssize(shape);
-  const Ints axes = normalize_axes(in.attributes.integers("axes", all_axes(rank)), rank);
+  Ints axes = normalize_axes(in.attributes.integers("axes"), rank);
+  if (axes.empty()) axes = all_axes(rank);
   Shape sizes;
   for (const int64_t axis : axes) sizes.push_back(shape[axis]);
   sizes = resized(in, sizes);
