@@ -120,6 +120,12 @@ Written reduce_by_global_pool(const Draft& d) {
       .reshape(d.result_shape());
 }
 
+Expr reduced_count(const Array& x, const Ints& axes) {
+  Expr count = 1;
+  for (const int64_t axis : axes) count = count * x.dim(axis);
+  return count;
+}
+
 Written reduce_by_another(const Draft& d) {
   const auto reduce = ops::as_reduce(d.node);
   if (!reduce || reduce->axes.empty()) return {};
@@ -127,12 +133,27 @@ Written reduce_by_another(const Draft& d) {
   const auto by = [&](Op op, const Array& terms) {
     return terms.reduce(op, reduce->axes, reduce->keep_dims);
   };
-  Expr count = 1;
-  for (const int64_t axis : reduce->axes) count = count * x.dim(axis);
+  const Expr count = reduced_count(x, reduce->axes);
   if (d.node.is(Op::ReduceMean)) return by(Op::ReduceSum, x) / count;
   if (!is_float(x.dtype())) return {};
-  if (d.node.is(Op::ReduceSum)) return by(Op::ReduceMean, x) * count;
-  return -by(d.node.is(Op::ReduceMax) ? Op::ReduceMin : Op::ReduceMax, -x);
+  if (!d.node.is(Op::ReduceSum))
+    return -by(d.node.is(Op::ReduceMax) ? Op::ReduceMin : Op::ReduceMax, -x);
+  // The sum of no elements is 0, but their mean may be NaN.
+  if (count == 0) return emit::full(d.b, d.result_shape(), 0, x.dtype());
+  const Array sum = by(Op::ReduceMean, x) * count;
+  return sym::known_less(0, count) ? sum : where(x.like(count) > 0, sum, 0);
+}
+
+/// For a target that cannot choose.
+Written sum_of_filled_axes(const Draft& d) {
+  const auto reduce = ops::as_reduce(d.node);
+  const Array x = d.input();
+  if (!reduce || reduce->axes.empty() || !is_float(x.dtype())) return {};
+  const Expr count = reduced_count(x, reduce->axes);
+  if (count == 0 || sym::known_less(0, count)) return {};
+  d.assumptions.emplace_back(
+      "the target computes ReduceSum from a mean, so the summed axes must not be empty");
+  return x.reduce(Op::ReduceMean, reduce->axes, reduce->keep_dims) * count;
 }
 
 }  // namespace
@@ -164,6 +185,7 @@ void add_layer_recipes(Recipes& all) {
   all.add({GlobalAveragePool, GlobalMaxPool}, {global_pool_by_reduce, global_pool_by_window});
   all.add({ReduceMax, ReduceMean}, {reduce_by_global_pool});
   all.add({ReduceMax, ReduceMean, ReduceMin, ReduceSum}, {reduce_by_another});
+  all.add({ReduceSum}, {sum_of_filled_axes});
 }
 
 }  // namespace onnxsmith::opt::targets

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/text.h"
 #include "emit/arithmetic.h"
 #include "emit/transcendental.h"
 #include "opt/targets/recipe.h"
@@ -182,24 +183,35 @@ Written sign(const Draft& d) {
   return positive - (x < 0).to(x.dtype());
 }
 
-/// Computed integers of 32 bits and more, which are mostly sizes, are taken not to.
 bool may_overflow_when_doubled(const Array& x) {
   const auto numbers = ops::constant_ints(x.value());
-  if (!numbers) return bits(x.dtype()) < bits(DType::Int32);
-  return std::ranges::any_of(*numbers, [&](int64_t number) {
+  return !numbers || std::ranges::any_of(*numbers, [&](int64_t number) {
     return 2 * std::abs(static_cast<double>(number)) > highest(x.dtype());
   });
 }
 
+/// With the dividend's sign.
+Array truncated_remainder(const Array& x, const Array& y) { return x - x / y * y; }
+
 Written remainder(const Draft& d) {
-  const Array x = d.input(0);
-  const Array y = d.input(1);
   if (of_floats(d)) return {};
-  const auto truncated = [&](const Array& dividend) { return dividend - dividend / y * y; };
-  const Array rest = truncated(x);
-  if (d.integer("fmod", 0) != 0 || is_unsigned(x.dtype())) return rest;
-  if (!may_overflow_when_doubled(y)) return truncated(rest + y);
+  const Array y = d.input(1);
+  const Array rest = truncated_remainder(d.input(0), y);
+  if (d.integer("fmod", 0) != 0 || is_unsigned(y.dtype())) return rest;
+  if (!may_overflow_when_doubled(y)) return truncated_remainder(rest + y, y);
   return where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest + y, rest);
+}
+
+/// For a target that cannot choose. Computed integers of 32 bits and more are mostly sizes.
+Written remainder_of_modest_divisor(const Draft& d) {
+  const Array y = d.input(1);
+  if (of_floats(d) || d.integer("fmod", 0) != 0 || is_unsigned(y.dtype()) ||
+      bits(y.dtype()) < bits(DType::Int32) || ops::constant_ints(y.value())) {
+    return {};
+  }
+  d.assumptions.push_back(formatted(
+      "the target has no Mod of {0}, so twice the divisor must fit in {0}", name(y.dtype())));
+  return truncated_remainder(truncated_remainder(d.input(0), y) + y, y);
 }
 
 }  // namespace
@@ -217,7 +229,7 @@ void add_pointwise_recipes(Recipes& all) {
                          [](D d) -> Written { return power(d.input(), -1); }});
   all.add({Pow}, {constant_power});
   all.add({Sqrt}, {[](D d) -> Written { return power(d.input(), 0.5); }});
-  all.add({Mod}, {remainder});
+  all.add({Mod}, {remainder, remainder_of_modest_divisor});
   all.add({Abs}, {[](D d) -> Written { return is_unsigned(d.input().dtype()) ? d.input() : maximum(d.input(), -d.input()); },
                   [](D d) -> Written { return leak(d.input(), d.input().like(-1)); }});
   all.add({Sign}, {sign});
