@@ -81,25 +81,54 @@ Written count_axis_from_front(const Draft& d) {
   return d.again(d.node.inputs(), attributes);
 }
 
+/// Only those that keep the sign of any index.
 const Value* without_casts(const Value* value) {
-  while (const Node* cast = value->producer(Op::Cast)) value = cast->input(0);
+  while (value->producer(Op::Cast) != nullptr && bits(value->dtype()) >= 32 &&
+         !is_unsigned(value->dtype())) {
+    value = value->producer()->input(0);
+  }
   return value;
+}
+
+/// Whether each element is known not to be negative, or is a size of `data`.
+bool holds_sizes(const Value* value, const Value* data) {
+  value = without_casts(value);
+  while (value->producer(Op::Expand) != nullptr || value->producer(Op::Reshape) != nullptr ||
+         value->producer(Op::Unsqueeze) != nullptr) {
+    value = without_casts(value->producer()->input(0));
+  }
+  const auto elements = ops::known_elements(value);
+  return elements && std::ranges::all_of(*elements, [&](const Expr& element) {
+           return sym::known_at_most(0, element) ||
+                  (data->has_shape() && std::ranges::count(data->shape(), element) > 0);
+         });
+}
+
+/// Where(i < 0, 0, i)
+bool zeroes_negatives(const Node& choice) {
+  const Node* test = choice.input(0)->producer();
+  if (test == nullptr || !(test->is(Op::Less) || test->is(Op::Greater))) return false;
+  const size_t side = test->is(Op::Less) ? 0 : 1;
+  return without_casts(test->input(side)) == without_casts(choice.input(2)) &&
+         ops::constant_scalar(test->input(1 - side)) == 0 &&
+         ops::constant_scalar(choice.input(1)) == 0;
 }
 
 /// Judged by the node that computes them, if their elements are not known.
 bool has_nonnegative_indices(const Node& node) {
-  const Value* indices = node.input(1);
-  if (const Tensor* constant = indices->constant())
+  if (const Tensor* constant = node.input(1)->constant())
     return std::ranges::all_of(constant->to_ints(), [](int64_t index) { return index >= 0; });
-  const Node* source = without_casts(indices)->producer();
+  const Value* indices = without_casts(node.input(1));
+  const Node* source = indices->producer();
   if (source == nullptr) return false;
-  if (source->is(Op::Mod)) return source->attributes.integer("fmod", 0) == 0;
-  if (source->is(Op::Where)) {
-    const Node* sum = without_casts(source->input(1))->producer(Op::Add);
-    return sum != nullptr && without_casts(sum->input(0)) == without_casts(source->input(2));
+  // The remainder has the sign of the divisor.
+  if (source->is(Op::Mod)) {
+    return source->attributes.integer("fmod", 0) == 0 &&
+           holds_sizes(source->input(1), node.input(0));
   }
+  if (source->is(Op::Where)) return zeroes_negatives(*source);
   return source->is(Op::ArgMax) || source->is(Op::ArgMin) ||
-         (source->is(Op::TopK) && without_casts(indices)->index() == 1);
+         (source->is(Op::TopK) && indices->index() == 1);
 }
 
 Written wrap_negative_indices(const Draft& d) {
@@ -108,7 +137,9 @@ Written wrap_negative_indices(const Draft& d) {
   const auto wrapped = [&](const Array& size) {
     if (d.table.find(Op::Mod) != nullptr) return d.with_input(1, indices % size);
     const Array negative = indices < 0;
-    return d.with_input(1, where(negative, indices + size, indices));
+    const Array shifted = where(negative, indices + size, indices);
+    // That alone proves nothing: another graph may write it for indices from -2 * size on.
+    return d.with_input(1, where(shifted < 0, indices.like(Expr(0)), shifted));
   };
   if (!d.node.is(Op::GatherND) && !d.node.is(Op::ScatterND))
     return wrapped(indices.like(x.dim(d.axis(0))));
