@@ -4,6 +4,7 @@
 
 #include "emit/arithmetic.h"
 #include "emit/normalization.h"
+#include "ops/views.h"
 #include "opt/attention/trace.h"
 #include "opt/fusion/families.h"
 #include "opt/fusion/operands.h"
@@ -65,6 +66,26 @@ std::optional<Lookup> as_lookup(Builder& b, Value* term, const Shape& shape) {
   return Lookup{gather->input(0), *view};
 }
 
+bool is_never_negative(const Value* ids) {
+  const Node* range = ids->producer(Op::Range);
+  if (range != nullptr) {
+    return ops::constant_scalar(range->input(0)).value_or(-1) >= 0 &&
+           ops::constant_scalar(range->input(2)).value_or(-1) > 0;
+  }
+  const auto numbers = ops::constant_ints(ids);
+  return numbers && std::ranges::all_of(*numbers, [](int64_t id) { return id >= 0; });
+}
+
+/// Gather counts a negative id from the end. The CPU's kernel reports it, but CUDA's would read in
+/// front of the table.
+Value* build_ids(Builder& b, const Lookup& lookup, const Provider& provider) {
+  if (lookup.table == nullptr) return nullptr;
+  Value* ids = emit::cast(b, lookup.ids.build(b), DType::Int32);
+  if (provider.is_cpu() || is_never_negative(lookup.ids.base)) return ids;
+  const auto rows = static_cast<double>(lookup.table->constant()->dims()[0]);
+  return b.op(Op::Mod, {ids, b.scalar(rows, DType::Int32)});
+}
+
 bool varies_by_batch(const Lookup& lookup) { return !only_repeats(lookup.ids.axes[0]); }
 
 }  // namespace
@@ -93,10 +114,7 @@ Outcome fuse_embedding_norm(Builder& b, Node& node, const Provider& provider) {
   if (shared != lookups.end()) std::iter_swap(shared, lookups.begin() + 1);
   if (!varies_by_batch(lookups[1])) lookups[1].ids.axes[0].clear();
   lookups.resize(3);
-  const auto ids = [&](size_t i) {
-    return lookups[i].table != nullptr ? emit::cast(b, lookups[i].ids.build(b), DType::Int32)
-                                       : nullptr;
-  };
+  const auto ids = [&](size_t i) { return build_ids(b, lookups[i], provider); };
   Value* bias = emit::or_filled(b, norm->bias, 0, sum->dtype(), {sum->dim(-1)});
   const Values inputs = {
       ids(0),  ids(2), lookups[0].table, lookups[1].table, lookups[2].table, norm->scale, bias,
