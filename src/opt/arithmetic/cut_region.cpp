@@ -8,6 +8,7 @@
 #include "ops/composites.h"
 #include "ops/cost.h"
 #include "opt/arithmetic/demands.h"
+#include "opt/attention/window.h"
 #include "opt/layout/rearrangement.h"
 
 namespace onnxsmith::opt::arithmetic {
@@ -17,11 +18,11 @@ std::string_view causal_flag(const Node& node) {
   return node.is(Op::Attention) ? "is_causal" : "causal";
 }
 
-/// Whether the span is that of the queries of a causal attention without a cache.
+/// Whether the span is that of the queries of a causal attention without a cache or a window.
 bool is_causal_queries(const Node& node, const Span& span) {
-  const bool is_attention =
-      node.is(Op::CompositeAttention) ||
-      (node.is(Op::Attention) && node.inputs().size() <= 4 && node.outputs().size() == 1);
+  const bool is_attention = node.is(Op::CompositeAttention) ||
+                            (node.is(Op::Attention) && node.inputs().size() <= 4 &&
+                             node.outputs().size() == 1 && !attention::has_window(node));
   return is_attention && node.attributes.integer(causal_flag(node), 0) != 0 &&
          layout::is_shaped(node) && layout::has_shape(node.input(1)) && span.is_whole_axis() &&
          span.axis == node.output()->rank() - 2;

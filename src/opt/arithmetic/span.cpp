@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "opt/algebra/formula.h"
 #include "opt/algebra/layers.h"
+#include "opt/attention/window.h"
 #include "opt/layout/broadcasts.h"
 #include "opt/layout/pieces.h"
 #include "opt/layout/rearrangement.h"
@@ -79,11 +80,12 @@ class Tracer {
            is_plain("pads", spatial, 0) && is_plain("pads", spatial + rank_ - 2, 0) && data_only();
   }
 
-  /// The causal mask makes each query's result depend on its position.
+  /// A causal mask or a window makes each query's result depend on its position.
   bool attention() {
     const bool is_native = node_.is(Op::Attention);
     constexpr size_t kInputsWithoutCache = 4;
-    if (is_native && node_.inputs().size() > kInputsWithoutCache) return false;
+    if (is_native && (node_.inputs().size() > kInputsWithoutCache || attention::has_window(node_)))
+      return false;
     if (axis_ != rank_ - 2) return !is_native && axis_ < rank_ - 3 && all_aligned();
     return node_.attributes.integer(is_native ? "is_causal" : "causal", 0) == 0 &&
            along(0, node_.input(0)->rank() - 2) && aligned(3);

@@ -5,6 +5,7 @@
 #include "ops/arguments.h"
 #include "ops/composites.h"
 #include "opt/attention/formula.h"
+#include "opt/attention/window.h"
 #include "opt/layout/families.h"
 
 namespace onnxsmith::opt::attention {
@@ -59,6 +60,7 @@ FoundFormula operator_formula(Node& root) {
   for (const Value* value : {root.input(0), root.input(1), root.input(2), root.output()}) {
     if (!layout::has_shape(value) || value->rank() < 2) return {};
   }
+  if (has_window(root)) return {.refusal = "the operator has a window"};
   if (is_standard && does_more_than_attend(root)) {
     return {.refusal = "the operator has a cache, a cap or further outputs"};
   }

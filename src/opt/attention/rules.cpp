@@ -13,6 +13,7 @@
 #include "opt/attention/mask.h"
 #include "opt/attention/rotary.h"
 #include "opt/attention/sizes.h"
+#include "opt/attention/window.h"
 
 namespace onnxsmith::opt::attention {
 namespace {
@@ -116,7 +117,8 @@ Outcome state_value_width(Builder& b, Node& node) {
 Outcome attach_cache(Builder& b, Node& node) {
   const auto cache = node.inputs().size() <= 4 ? find_cache(node) : std::nullopt;
   if (!cache) return no_match();
-  if (node.attributes.integer("is_causal", 0) != 0) return refuse("a cache moves the diagonal");
+  if (node.attributes.integer("is_causal", 0) != 0 || has_window(node))
+    return refuse("a cache moves the diagonal");
   const Values inputs = {node.input(0),      cache->key.fresh,
                          cache->value.fresh, node.input(ops::kAttentionMaskInput),
                          cache->key.past,    cache->value.past};
