@@ -232,6 +232,7 @@ Outcome merge_into_batch_norm(Builder& b, Node& node) {
   const Value* x = node.input(0);
   const auto affine = x->only_reader() != nullptr ? as_affine(x->producer()) : std::nullopt;
   if (!affine || !as_affine(&node) || affine->x->dim(1) != x->dim(1)) return no_match();
+  if (has_narrow_parameters(node)) return refuse("the parameters' type is too narrow");
   Doubles scale = node.input(1)->constant()->to_doubles();
   Doubles mean = node.input(3)->constant()->to_doubles();
   const auto step = along_axis(*affine, 1, std::ssize(scale));

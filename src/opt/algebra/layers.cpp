@@ -47,7 +47,8 @@ Value* Layer::bias() const {
 
 std::optional<Layer> as_layer(Node& node) {
   const Value* output = node.output();
-  if (!has_one_output(node) || !output->has_shape() || !is_float(output->dtype())) {
+  if (!has_one_output(node) || !output->has_shape() || !is_float(output->dtype()) ||
+      has_narrow_parameters(node)) {
     return std::nullopt;
   }
   const auto axis = channel_axis(node);
@@ -75,6 +76,14 @@ std::optional<Layer> producing_layer(const Value* value) {
     if (layer && layer->bias_node == node) return layer;
   }
   return std::nullopt;
+}
+
+bool has_narrow_parameters(const Node& node) {
+  if (!node.is(Op::BatchNormalization)) return false;
+  const DType dtype = node.output()->dtype();
+  return std::ranges::any_of(node.inputs(), [&](const Value* input) {
+    return input != nullptr && input->dtype() != dtype && bits(input->dtype()) <= bits(dtype);
+  });
 }
 
 std::optional<std::pair<int64_t, int64_t>> parameter_axes(const Node& norm) {

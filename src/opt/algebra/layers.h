@@ -35,6 +35,9 @@ std::optional<Layer> as_layer_with_bias(Node& node);
 /// The layer whose result this is.
 std::optional<Layer> producing_layer(const Value* value);
 
+/// Whether a BatchNormalization holds a parameter in a type that would round more than its input's.
+bool has_narrow_parameters(const Node& node);
+
 /// For a normalization at inference, the first and the end of the axes that its scale spans.
 std::optional<std::pair<int64_t, int64_t>> parameter_axes(const Node& norm);
 bool takes_bias(const Node& node);
