@@ -6,9 +6,9 @@ from ._edit import EditResult, edit
 from ._errors import CaptureError, Error, MismatchError, UnsupportedError
 from ._export import export
 from ._inspect import Difference, InspectResult, Misfit, ModuleCost, Overview, TensorInfo, inspect
-from ._optimize import OptimizeResult, list_rules, optimize
+from ._optimize import Omission, OptimizeResult, RuleInfo, list_rules, optimize
 from ._quantize import QuantizedLayer, QuantizeResult, quantize
-from ._result import Result
+from ._result import Result, Summary
 from ._runtime import prefer_installed_runtime
 from ._session import Port, Session, available_providers
 from ._verify import VerifyResult, verify
@@ -26,6 +26,7 @@ __all__ = [
     "MismatchError",
     "ModuleCost",
     "Node",
+    "Omission",
     "OptimizeResult",
     "Overview",
     "Port",
@@ -33,7 +34,9 @@ __all__ = [
     "QuantizeResult",
     "QuantizedLayer",
     "Result",
+    "RuleInfo",
     "Session",
+    "Summary",
     "TensorInfo",
     "Timing",
     "UnsupportedError",

@@ -38,7 +38,9 @@ class Omission:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RuleInfo:
+    """A built-in rule, as `list_rules` gives it."""
+
     name: str
     exactness: str
     summary: str
@@ -160,6 +162,6 @@ def optimize(
     return OptimizeResult(**fields)
 
 
-def list_rules() -> list[Rule]:
+def list_rules() -> list[RuleInfo]:
     """Every rule of `optimize`, in the order in which they are tried."""
-    return [Rule(**rule) for rule in json.loads(_native.list_rules())["rules"]]
+    return [RuleInfo(**rule) for rule in json.loads(_native.list_rules())["rules"]]
