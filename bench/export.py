@@ -20,7 +20,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from measure import ProcessError, describe_machine, geometric_mean, markdown_table, run_process
+from measure import (
+    ProcessError,
+    describe_machine,
+    geometric_mean,
+    markdown_table,
+    resident_bytes,
+    restart_peak,
+    run_process,
+)
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "models"))
 
@@ -45,15 +53,10 @@ def export(exporter: str, model: Any, case: Any, path: Path, opset: int, **ours:
         torch.onnx.export(model, case.inputs, path, **options)
 
 
-def resident_bytes(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
-
-
 def timed(work: Callable[[], object]) -> tuple[float, int]:
     """The seconds that it takes, and by how much it raises the resident memory at its peak."""
     gc.collect()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    restart_peak()
     before, start = resident_bytes("VmRSS"), time.perf_counter()
     work()
     return time.perf_counter() - start, resident_bytes("VmHWM") - before

@@ -152,15 +152,20 @@ def test_each_output_has_the_budget_to_itself():
 
 
 @pytest.mark.parametrize(
-    ("model", "samples", "new"),
+    ("model", "samples", "new", "added"),
     [
-        (residual_network(np.geomspace(0.05, 20, 32)), {"x": IMAGES}, {"x": NEW_IMAGES}),
-        (encoder_block(gain=[40.0] * 2 + [1.0] * 62), {"ids": IDS}, {"ids": NEW_IDS}),
-        (encoder_block(offset=[30.0, -30.0] + [0.0] * 62), {"ids": IDS}, {"ids": NEW_IDS}),
+        (residual_network(np.geomspace(0.05, 20, 32)), {"x": IMAGES}, {"x": NEW_IMAGES}, {}),
+        (encoder_block(gain=[40.0] * 2 + [1.0] * 62), {"ids": IDS}, {"ids": NEW_IDS}, {}),
+        (
+            encoder_block(offset=[30.0, -30.0] + [0.0] * 62),
+            {"ids": IDS},
+            {"ids": NEW_IDS},
+            {"Add": 1},
+        ),
     ],
     ids=["between convolutions", "gain of a norm", "offset of a norm"],
 )
-def test_outliers_move_into_the_weights_without_new_nodes(model, samples, new):
+def test_outliers_move_into_the_weights_without_a_product(model, samples, new, added):
     plain, smoothed = (
         quantize(model, samples, 10, mode="static", smoothing=on).model for on in (False, True)
     )
@@ -169,7 +174,7 @@ def test_outliers_move_into_the_weights_without_new_nodes(model, samples, new):
     quantizers = [node for node in smoothed.graph.node if node.op_type == "QuantizeLinear"]
     rounded = [producers.get(node.input[0]) for node in quantizers]
     assert "Mul" not in rounded
-    assert operator_counts(smoothed) == operator_counts(plain) or "LayerNormalization" in rounded
+    assert operator_counts(smoothed) - operator_counts(plain) == added
 
 
 @pytest.mark.parametrize("mode", ["static", "dynamic"])

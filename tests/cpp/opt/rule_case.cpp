@@ -1,6 +1,7 @@
 #include "opt/rule_case.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <filesystem>
 #include <fstream>
@@ -131,6 +132,13 @@ class CaseReader {
 
  private:
   void read_directive(std::string_view key, std::string_view value) {
+    constexpr std::array kKeys = {"becomes", "input", "opset",     "provider",  "refuses",
+                                  "rule",    "sizes", "unchanged", "unrunnable"};
+    // A comment has a capital letter or a space.
+    const bool is_word = std::ranges::all_of(key, [](char c) { return c >= 'a' && c <= 'z'; });
+    if (is_word && !key.empty() && std::ranges::find(kKeys, key) == kKeys.end()) {
+      fail("{}: there is no directive {}", case_.place, quote(key));
+    }
     if (key == "becomes" || key == "refuses" || key == "unchanged") ++outcomes_;
     if (key == "becomes") case_.after.emplace();
     if (key == "refuses") case_.refusal = value;
