@@ -48,6 +48,14 @@ def shim(tmp_path_factory):
     return library
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell's background jobs ignore it, and so would every program that they start."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def save(path, weight, external):
     model = parse(GRAPH, w=weight)
     onnx.save(model, path, save_as_external_data=external, location=f"{path.name}.data")
