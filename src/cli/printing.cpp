@@ -68,7 +68,8 @@ std::string cut_short(const std::string& text, size_t most) {
 
 std::string grouped(int64_t number) {
   std::string digits = std::to_string(number);
-  for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");
+  for (auto at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
+    digits.insert(at, 1, ',');
   return digits;
 }
 

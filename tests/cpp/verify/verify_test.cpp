@@ -238,14 +238,12 @@ TEST_CASE("a session keeps the weights that were computed for it") {
         6.0);
 }
 
-TEST_CASE("stored entries of an archive are views, and compressed ones come back whole") {
+TEST_CASE("stored entries of an archive are views") {
   const testing::TemporaryFolder folder;
   const std::vector<NamedTensor> arrays = {{"a/b", floats(std::vector<double>(1000, 3))}};
-  for (const bool compress : {false, true}) {
-    io::write_npz(folder / "x.npz", arrays, compress);
-    CHECK(io::read_arrays(folder / "x.npz").at(0).tensor == arrays[0].tensor);
-    CHECK(io::ZipReader(Buffer::map(folder / "x.npz"), "x").read("a/b.npy").mapped == !compress);
-  }
+  io::write_npz(folder / "x.npz", arrays);
+  CHECK(io::read_arrays(folder / "x.npz").at(0).tensor == arrays[0].tensor);
+  CHECK(io::ZipReader(Buffer::map(folder / "x.npz"), "x").read("a/b.npy").mapped);
 }
 
 }  // namespace onnxsmith

@@ -187,9 +187,8 @@ std::pair<Array, Datum::List> histogram_of(const Call& call, const Array& points
     const Datum& bins = listed != nullptr ? listed->at(axis) : call["bins"];
     Array edges = x.with(bins.tensor());
     if (const auto* count = bins.get<Expr>()) {
-      const auto given = range.empty()
-                             ? std::nullopt
-                             : std::optional(std::pair(range.at(2 * axis), range.at(2 * axis + 1)));
+      std::optional<std::pair<double, double>> given;
+      if (!range.empty()) given.emplace(range.at(2 * axis), range.at(2 * axis + 1));
       const auto [low, high] = histogram_range(x, given, 0.5);
       edges = evenly_spaced(low, high, *count + 1);
     }
