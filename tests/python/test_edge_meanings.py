@@ -14,8 +14,7 @@ def parse(opset, text):
 
 
 def convert(model, opset):
-    result = onnxsmith.optimize(model, opset_version=opset, verify=False, quiet=True)
-    return onnx.ModelProto.FromString(result.model)
+    return onnxsmith.optimize(model, opset_version=opset, verify=False, quiet=True).model
 
 
 def assert_agree(actual, expected, x):
