@@ -1,6 +1,6 @@
 #include "api/summary.h"
 
-#include <unordered_set>
+#include <vector>
 
 #include "io/onnx.h"
 #include "ops/arguments.h"
@@ -10,6 +10,8 @@ namespace {
 
 class Counter {
  public:
+  explicit Counter(const ir::Model& model) : seen_(model.value_count()) {}
+
   void add(const ir::Graph& graph) {
     add(graph.initializers);
     add(graph.inputs());
@@ -28,19 +30,20 @@ class Counter {
  private:
   void add(const ir::Values& values) {
     for (const ir::Value* value : values) {
-      if (value == nullptr || !seen_.insert(value).second) continue;
+      if (value == nullptr || seen_[value->id()]) continue;
+      seen_[value->id()] = true;
       const auto tensor = value->default_value ? value->default_value : ops::constant_tensor(value);
       if (tensor) summary.parameters += tensor->size();
     }
   }
 
-  std::unordered_set<const ir::Value*> seen_;
+  std::vector<bool> seen_;
 };
 
 }  // namespace
 
 Summary summarize(const ir::Model& model, uint64_t bytes) {
-  Counter counter;
+  Counter counter(model);
   counter.add(model.graph());
   for (const ir::Function& function : model.functions) counter.add(*function.body);
   Summary summary = std::move(counter.summary);

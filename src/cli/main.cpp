@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -38,8 +40,16 @@ int report_failure(std::string_view message, int status, const Printing& printin
   return status;
 }
 
+/// Merging the fast bins' free blocks, long after they left the cache, is slow on a large graph.
+void tune_allocator() {
+#ifdef M_MXFAST
+  mallopt(M_MXFAST, 0);
+#endif
+}
+
 int run_program(int count, const char* const* arguments) {
   catch_signals();
+  tune_allocator();
   Printing printing;
   try {
     const Command command = parse_arguments(count, arguments, printing);

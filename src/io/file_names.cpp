@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <string>
 #include <unordered_set>
+#include <vector>
 
 #include "base/error.h"
 #include "io/file_plan.h"
@@ -36,7 +37,8 @@ class NameTable {
 
 class ValueNamer {
  public:
-  explicit ValueNamer(const FilePlan& plan) : plan_(plan) {}
+  explicit ValueNamer(const FilePlan& plan)
+      : plan_(plan), named_(plan.graphs.front()->model().value_count()) {}
 
   void run() {
     ir::Graph& root = *plan_.graphs.front();
@@ -63,8 +65,15 @@ class ValueNamer {
     }
   }
 
+  /// True the first time for each value.
+  bool claim(const ir::Value& value) {
+    if (named_[value.id()]) return false;
+    named_[value.id()] = true;
+    return true;
+  }
+
   void request(ir::Value* value) {
-    if (value != nullptr && named_.insert(value).second) table_.request(value->name);
+    if (value != nullptr && claim(*value)) table_.request(value->name);
   }
 
   void request_names(ir::Graph& graph) {
@@ -78,7 +87,7 @@ class ValueNamer {
       if (repeated && &graph == &graph.model().graph()) continue;
       if (plan.outputs[i] != OutputForm::Direct) {
         table_.request(name);
-      } else if (named_.insert(value).second) {
+      } else if (claim(*value)) {
         table_.request(name);
         copies_.emplace_back(&name, &value->name);
       } else {
@@ -93,7 +102,7 @@ class ValueNamer {
 
   const FilePlan& plan_;
   NameTable table_;
-  std::unordered_set<const ir::Value*> named_;
+  std::vector<bool> named_;
   /// Between outputs and their values, once the names are settled.
   std::vector<std::pair<const std::string*, std::string*>> copies_;
 };

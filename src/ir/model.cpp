@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <limits>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -19,8 +20,10 @@ bool has_contents(const Tensor& tensor) {
 }  // namespace
 
 struct Model::Storage {
-  std::deque<Value> values;
-  std::deque<Node> nodes;
+  // Alone, a deque allocates these one by one, and each step of a walk would miss the cache.
+  std::pmr::monotonic_buffer_resource value_memory, node_memory;
+  std::pmr::deque<Value> values{&value_memory};
+  std::pmr::deque<Node> nodes{&node_memory};
   std::deque<Graph> graphs;
   std::unordered_multimap<uint64_t, Value*> shared_constants;
   std::unordered_map<uint64_t, SymbolSource> sources;
@@ -113,7 +116,12 @@ std::unique_ptr<Model> Model::clone() const {
   copy->functions = functions;
   copy->extras = extras;
   copy->graph_ = graph_;
-  Storage& to = *copy->storage_ = *storage_;
+  Storage& to = *copy->storage_;
+  to.values = storage_->values;
+  to.nodes = storage_->nodes;
+  to.graphs = storage_->graphs;
+  to.shared_constants = storage_->shared_constants;
+  to.sources = storage_->sources;
 
   // Everything is copied, but still points into this model.
   std::unordered_map<const Graph*, Graph*> graphs = {{nullptr, nullptr}};
