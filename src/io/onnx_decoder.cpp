@@ -126,6 +126,16 @@ List numbers_of(const std::vector<Field>& fields) {
   return values;
 }
 
+void settle_axes(ir::Node& node) {
+  // An empty list means all axes, as an absent one does. Readers need to know only one spelling.
+  const auto* axes = node.attributes.get<Ints>("axes");
+  if (node.is(ir::Op::Resize) && axes != nullptr && axes->empty()) node.attributes.erase("axes");
+  // ONNX's own checks see only the low 32 bits, and a kernel may then allocate without end.
+  const auto* axis = node.attributes.get<int64_t>("axis");
+  if (!node.is(ir::Op::Other) && axis != nullptr && !std::in_range<int32_t>(*axis))
+    fail("{} has the axis {}, which no tensor has", describe(node), *axis);
+}
+
 class Decoder {
  public:
   Decoder(const Buffer& file, DataFolder& folder) : file_(file), folder_(folder) {}
@@ -380,11 +390,7 @@ class Decoder {
           node.extras += field.whole;
       }
     }
-    // An empty list means all axes, as an absent one does. Readers need to know only one spelling.
-    if (const auto* axes = node.is(ir::Op::Resize) ? node.attributes.get<Ints>("axes") : nullptr;
-        axes != nullptr && axes->empty()) {
-      node.attributes.erase("axes");
-    }
+    settle_axes(node);
     for (ir::Graph* subgraph : node.subgraphs()) subgraph->owner = &node;
     for (size_t i = 0; i < inputs.size(); ++i) {
       ir::Value* input = scope.find(inputs[i]);

@@ -41,6 +41,9 @@ def nested_text(depth):
     return f'<ir_version: 10, opset_import: ["" : 18]> g (bool c) => (float y) {opening}'.encode()
 
 
+WILD_AXIS = f"(float[2,2] x, int64 i) => (float[2] y) {{ y = Gather<axis={-(2**63)}>(x, i) }}"
+
+
 def with_weight(dims):
     model = parse("(float x) => (float y) { y = Add(x, w) }")
     model.graph.initializer.add(name="w", data_type=FLOAT, dims=dims, raw_data=bytes(4))
@@ -55,8 +58,9 @@ def with_weight(dims):
         (lambda: with_weight([1] * 100_000), "64"),
         (lambda: with_weight([2**40, 2**40]), "too large"),
         (lambda: with_weight([2**40]), "bytes"),
+        (lambda: parse(WILD_AXIS).SerializeToString(), "no tensor has"),
     ],
-    ids=["nesting", "nesting in text", "rank", "element count", "short weight"],
+    ids=["nesting", "nesting in text", "rank", "element count", "short weight", "axis"],
 )
 def test_past_a_limit_a_file_is_refused(content, message, tmp_path):
     (tmp_path / "in.onnx").write_bytes(content())
