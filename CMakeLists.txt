@@ -17,7 +17,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 if(ONNXSMITH_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
+  # Fuzzers must run fast, and the tests must compile fast.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -D_GLIBCXX_ASSERTIONS")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    string(REPLACE -Og -O1 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+  endif()
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       $<$<CXX_COMPILER_ID:Clang>:-fsanitize=fuzzer-no-link>)
   add_link_options(-fsanitize=address,undefined)
